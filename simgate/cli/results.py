@@ -17,7 +17,8 @@ def import_(
     path: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE", help="A table with a row for each episode or task, or LeRobot's eval_info.json."
+            metavar="FILE",
+            help="A table with a row for each episode or task, or the JSON of LeRobot or vla-evaluation-harness.",
         ),
     ],
     task: Annotated[str | None, typer.Option(metavar="T", help="The task of rows that name none.")] = None,

@@ -23,7 +23,7 @@ def import_(
     """Import episodes from another simulator, and write the tasks, checkpoints and scenarios that the workspace lacks.
 
     Args:
-        path: A table with a row for each episode or task, or LeRobot's eval_info.json.
+        path: A table with a row for each episode or task, or the JSON of LeRobot or vla-evaluation-harness.
         task: The task of rows that name none.
         checkpoint: The checkpoint of rows that name none.
         condition: The condition of rows that name none. Default: `nominal`.
@@ -50,9 +50,14 @@ def import_(
     lines = [f"Episodes: {imported.episodes:,} read, {imported.new:,} new or changed. They cannot be replayed."]
     if imported.errors:
         lines.append(f"{count(imported.errors, 'episode')} ended in an error.")
+    lines += _describe_reasons(imported.reasons["error"], imported.reasons["failure"])
+    lines += imported.notes
+    if imported.incomplete:
+        lines.append("These results are incomplete, and cannot ship until you import the rest:")
+        lines += [f"  {gap}" for gap in imported.incomplete]
     if imported.unread_columns:
         columns = [name[:40] for name in imported.unread_columns]
-        lines.append(f"Columns not read: {short_list(columns, 12)}.")
+        lines.append(f"Columns not read: {short_list(columns, 24)}.")
     if trials:
         lines.append(f"Real trials: {trials.new_trials:,} new, and {count(quarantined, 'row')} in quarantine.")
     lines += [f"Wrote {short_list(files, 4)}." for files in _group_by_top_folder(written)]
@@ -63,9 +68,24 @@ def import_(
         "quarantined": quarantined,
         "written": written,
         "errors": imported.errors,
+        "reasons": imported.reasons,
+        "incomplete": imported.incomplete,
+        "notes": imported.notes,
         "unread_columns": imported.unread_columns,
     }
     return CommandOutput(document, map(printable, lines))
+
+
+def _describe_reasons(of_errors: dict[str, int], of_failures: dict[str, int]) -> list[str]:
+    """Say how each reason that the file gives was counted."""
+    lines = []
+    for ending, episodes_by_reason in (("the harness's errors", of_errors), ("the policy's failures", of_failures)):
+        reasons = [f"{' '.join(reason.split())[:60]} ({episodes:,})" for reason, episodes in episodes_by_reason.items()]
+        if reasons:
+            lines.append(f"Counted as {ending}: {short_list(reasons, 8)}.")
+    if lines:
+        lines.append("To count a reason the other way, list it under `failure_reasons` in a mapping.")
+    return lines
 
 
 def _group_by_top_folder(paths: list[str]) -> list[list[str]]:

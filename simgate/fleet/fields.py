@@ -162,6 +162,14 @@ _RESULT_FIELDS = {
     "violation": Field("word", "violation violated unsafe", YES_NO),
     "violations": Field("count", "violations n-violations num-violations"),
     "error": Field("text", "error errors n-errors num-errors"),
+    "error_count": Field("text", "errors n-errors num-errors error-count errored exceptions num-exceptions"),
+    "reason": Field("text", "failure-reason fail-reason termination-reason end-reason reason"),
+    "task": replace(_SHARED["task"], headers=f"{_SHARED['task'].headers} task-idx task-index"),
+    "suite": Field("name", "suite task-suite task-suite-name task-group benchmark"),
+    "shard": Field("text", "shard shard-id shard-index shard-idx"),
+    "shards": Field("count", "shards num-shards n-shards shard-count shard-total total-shards"),
+    "episodes_per_task": Field("count", "episodes-per-task planned-episodes expected-episodes num-episodes n-episodes"),
+    "total_episodes": Field("count", "total-episodes num-episodes-total"),
 }
 
 FIELDS: dict[TableKind, dict[str, Field]] = {

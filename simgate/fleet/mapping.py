@@ -80,6 +80,7 @@ class SourceMapping(Document):
     units: dict[str, str] = {}  # noqa: RUF012
     scores: dict[Measure, ScoreColumnOrHeader] | None = None
     codes: dict[Text, Text] = {}  # noqa: RUF012
+    failure_reasons: dict[Text, Literal["error", "failure"]] = {}  # noqa: RUF012
     path: str | None = None
     deployments: str | None = None
     signals: dict[SignalRole, Annotated[Any, BeforeValidator(_check_signal_patterns)]] | None = None

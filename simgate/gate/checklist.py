@@ -45,7 +45,7 @@ from simgate.gate.checks.repeats import check_repeats
 from simgate.gate.checks.risks import RiskChecks, check_damaged_estimates
 from simgate.gate.checks.scenarios import ScenarioChecks
 from simgate.gate.checks.served import check_served_models
-from simgate.gate.checks.tasks import check_identity, check_task
+from simgate.gate.checks.tasks import check_identity, check_import_gaps, check_task
 from simgate.gate.checks.trials import TrialChecks, check_sessions
 from simgate.gate.circumstances import Circumstances
 from simgate.gate.evidence import GateEvidence
@@ -153,6 +153,7 @@ def _check_one_task(
         checks += _trial_checks(evidence, lineup, candidate_trials, history, settings).checks(series)
         checks.append(check_simulator(evidence.validity.of_task(task), settings.trials))
     checks += check_task(lineup, evidence.specs[task], runtime, entries)
+    checks += check_import_gaps(lineup, runtime)
     checks += check_fleet(evidence.fits, evidence.pins, entries, task)
     checks += check_errors(episodes)
     if evidence.gate_version >= 2:

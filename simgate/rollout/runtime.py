@@ -16,6 +16,7 @@ from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.servers.fingerprint import ModelFingerprint
 from simgate.rollout.behaviour import FAULT_PREFIX, episode_versions
+from simgate.rollout.completeness import ImportGap
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.loop.safety import CellRules
 from simgate.system import interpreter
@@ -70,6 +71,8 @@ class Runtime(RecordPart):
     """How the configuration that ran differs from the one that the task trains with."""
     undecided: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
     """The parts of the task's curriculum whose final difficulty is unknown."""
+    import_gaps: tuple[ImportGap, ...] = Field(default=(), exclude_if=operator.not_)
+    """The shards and episodes that the task's imported files declare, and that have not arrived."""
     unwatched: tuple[str, ...] = ()
     """What `cell` asks for, and the task cannot do."""
     cell: CellSettings = CellSettings()
@@ -220,12 +223,17 @@ def _build_runtime(workspace: WorkspaceFolder, task: Task, engine_name: str | No
 
 
 def _imported_runtime(workspace: WorkspaceFolder, task: WorkspaceTask, binding: ImportedBinding) -> Runtime:
+    store = ImportStore(workspace.imported)
+    gaps = [
+        gap for gap in store.gaps if (gap.scenario.task, gap.scenario.simulator) == (task.spec.name, binding.simulator)
+    ]
     return Runtime(
         engine=IMPORTED,
         device=binding.simulator,
         repeats="statistical",
         versions={},
-        task_sha256=hash_value([task.sha256, ImportStore(workspace.imported).sha256]),
+        task_sha256=hash_value([task.sha256, store.sha256]),
+        import_gaps=tuple(gaps),
         facts=TaskFacts.from_spec(task.spec),
     )
 

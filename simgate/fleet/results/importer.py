@@ -1,11 +1,10 @@
 """Add a file's episodes to the workspace, each once. Rows that are marked as real are ingested as trials."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -13,20 +12,21 @@ from simgate.errors import InputError
 from simgate.fleet.dismissing import dismiss
 from simgate.fleet.ingest import IngestResult, ingest_files
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
-from simgate.fleet.results.reading import ResultRow, read_results
+from simgate.fleet.results.counts import ResultRow
+from simgate.fleet.results.declarations import declared_counts, declared_shards, with_repetitions
+from simgate.fleet.results.episodes import expand_to_episodes
+from simgate.fleet.results.merging import merge_episodes
+from simgate.fleet.results.reading import read_results
+from simgate.fleet.results.reasons import Ending
 from simgate.fleet.results.targets import ImportTargets, find_targets
 from simgate.fleet.store import FleetStore
 from simgate.policies.checkpoints import read_checkpoints
-from simgate.rollout.imported import RESULTS, ImportReceipt, ImportStore
-from simgate.system.hashing import hash_file, hash_value
+from simgate.rollout.imported import READER, ImportReceipt, ImportStore
+from simgate.system.hashing import hash_file
+from simgate.system.text import short_list
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
-_Episode = dict[str, Any]
-"""One row of the RESULTS table."""
-
-_RUN_COLUMNS = ("task", "simulator", "checkpoint_sha256", "condition", "run")
-"""The columns that together say which run an episode belongs to."""
 _TRIAL_COLUMNS = (
     "task",
     "checkpoint",
@@ -42,7 +42,6 @@ _TRIAL_COLUMNS = (
     "notes",
     "violations",
 )
-_NAME_THE_RUN = "If these are other episodes, name their run with --set run=NAME, or in a column `run`."
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,11 @@ class ImportResult:
     """How many of the episodes were new or changed."""
     errors: int
     """How many of the episodes ended in an error."""
+    reasons: dict[Ending, dict[str, int]]
+    """How many episodes gave each reason, among the errors and among the failures."""
+    incomplete: list[str]
+    """What has still to be imported before the file's checkpoints can ship."""
+    notes: list[str]
     unread_columns: list[str]
     """The headers of the columns that were not read."""
     written: list[Path]
@@ -68,13 +72,13 @@ def import_results(
     with workspace.lock("import"):
         store = ImportStore(workspace.imported)
         try:
-            rows, unread_headers = read_results(path, mapping)
             sha256 = hash_file(path)
-            real_rows = [row for row in rows if row["origin"] == "real"]
-            simulated_rows = [row for row in rows if row["origin"] != "real"]
-            targets = find_targets(workspace, rows, simulator, _real_strata(workspace, real_rows))
-            episodes = RESULTS.of(_expand_to_episodes(simulated_rows, targets))
-            new_episodes = _new_or_changed(episodes, store.results)
+            results = read_results(path, mapping, store.was_read_by_first_reader(sha256))
+            real_rows = [row for row in results.rows if row["origin"] == "real"]
+            simulated_rows = [row for row in results.rows if row["origin"] != "real"]
+            targets = find_targets(workspace, results.rows, simulator, _real_strata(workspace, real_rows))
+            episodes = expand_to_episodes(simulated_rows, targets, store.results)
+            merged = merge_episodes(episodes, store.results, store.keys_from(sha256))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
         except OSError as error:
@@ -82,22 +86,37 @@ def import_results(
 
         for file, text in targets.new_files.items():
             write_atomic(file, text.encode())
-        if len(new_episodes):
-            receipt = ImportReceipt(
-                source=workspace.label(path.absolute()),
-                sha256=sha256,
-                taken_at=datetime.now(UTC),
-                episodes=len(new_episodes),
-            )
-            store.add(new_episodes, receipt)
+        counts = declared_counts(simulated_rows, targets)
+        shards = with_repetitions(declared_shards(simulated_rows, targets, results.harness), episodes, store)
+        receipt = ImportReceipt(
+            source=workspace.label(path.absolute()),
+            sha256=sha256,
+            taken_at=datetime.now(UTC),
+            episodes=len(merged.to_store),
+            reader=READER,
+            counts=tuple(count for count in counts if count not in store.declared_counts),
+            shards=tuple(shard for shard in shards if shard not in store.declared_shards),
+        )
+        if receipt.episodes or receipt.counts or receipt.shards:
+            store.add(merged.to_store, receipt)
+        incomplete = _describe_gaps(ImportStore(workspace.imported), simulated_rows, targets)
 
+    notes = merged.notes
+    if any(shard.shards is None for shard in shards):
+        notes = [
+            *notes,
+            "It does not say how many shards there are, so a missing last one goes unseen. Use --set shards=N.",
+        ]
     _dismiss_earlier_refusal(workspace, sha256)
     trials = _ingest_trials(workspace, real_rows, targets, sha256) if real_rows else None
     return ImportResult(
         episodes=len(episodes),
-        new=len(new_episodes),
+        new=merged.new,
         errors=episodes["error"].count(),
-        unread_columns=unread_headers,
+        reasons=_count_reasons(simulated_rows),
+        incomplete=incomplete,
+        notes=notes,
+        unread_columns=results.unread_columns,
         written=list(targets.new_files),
         trials=trials,
     )
@@ -116,90 +135,24 @@ def _dismiss_earlier_refusal(workspace: WorkspaceFolder, sha256: str) -> None:
         dismiss(workspace, [sha256], [], "simgate", "it was imported as a simulator's results")
 
 
-def _expand_to_episodes(rows: Sequence[ResultRow], targets: ImportTargets) -> Iterator[_Episode]:
-    """Yield each row's episodes. The key comes from the id, or else from the outcome and how many had it before."""
-    occurrences = Counter[str]()
+def _count_reasons(rows: Sequence[ResultRow]) -> dict[Ending, dict[str, int]]:
+    """Count the episodes that give each reason, by what it was taken to mean. The commonest comes first."""
+    reasons: dict[Ending, Counter[str]] = {"error": Counter(), "failure": Counter()}
     for row in rows:
-        run = {
-            "task": row["task"],
-            "simulator": targets.simulators[row["task"]],
-            "checkpoint_sha256": targets.checkpoint_of(row).sha256,
-            "condition": row["stratum"],
-            "run": row["run"] or "",
-        }
-        ref = row["id"] if row["single"] else None
-        for index in range(row["trials"]):
-            success, violation = _outcome_of_episode(row, index)
-            identity = hash_value([run, ref or [success]])
-            occurrences[identity] += 1
-            occurrence = 1 if ref else occurrences[identity]
-            yield run | {
-                "success": success,
-                "violation": violation,
-                "key": hash_value([identity, occurrence])[:32],
-                "ref": ref,
-                "error": row["error"],
-                "row": row["row"],
-                "scores": row["scores"] if row["single"] else None,
-            }
+        if row["reason"]:
+            reasons["error" if row["errors"] else "failure"][row["reason"]] += 1
+    return {ending: dict(counter.most_common()) for ending, counter in reasons.items()}
 
 
-def _outcome_of_episode(row: ResultRow, index: int) -> tuple[bool | None, bool | None]:
-    """Return whether one of a row's episodes succeeded, and whether it had a violation.
-
-    Counts do not say which episodes had the violations, and no check asks. Successes go first and violations last.
-    """
-    if row["error"]:
-        return None, None
-    success = index < row["successes"]
-    if row["violations"] is None:
-        return success, None
-    return success, index >= row["trials"] - row["violations"]
-
-
-def _new_or_changed(episodes: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
-    """Return the episodes to store.
-
-    A file may repeat or extend a run. If it contradicts the run, it is another run or a mistake, and is refused.
-    """
-    stored_by_key = {episode["key"]: episode for episode in stored.iter_rows(named=True)}
-    keys_by_run = defaultdict(set)
-    to_store: dict[str, _Episode] = {}
-    for episode in episodes.iter_rows(named=True):
-        key = episode["key"]
-        keys_by_run[tuple(episode[name] for name in _RUN_COLUMNS)].add(key)
-        earlier = to_store.get(key) or stored_by_key.get(key)
-        if earlier and episode["ref"]:
-            _check_same_outcome(earlier, episode)
-        if not earlier or (earlier["violation"] is None and episode["violation"] is not None):
-            to_store[key] = episode
-
-    for run, stored_run in stored.group_by(_RUN_COLUMNS):
-        if run not in keys_by_run:
-            continue
-        labels = dict(zip(_RUN_COLUMNS, run, strict=True))
-        file_run = episodes.filter(**labels)
-        if not stored_run["ref"].has_nulls() and not file_run["ref"].has_nulls():
-            continue  # Every episode has an id, so each was compared above.
-        added_violations = int(file_run["violation"].sum()) - int(stored_run["violation"].sum())
-        if not set(stored_run["key"]) <= keys_by_run[run] or added_violations < 0:
-            raise InputError(
-                f"{labels['task']} has results in the condition {labels['condition']} that this does not repeat. "
-                f"{_NAME_THE_RUN}"
-            )
-        # Which episodes carry a count's violations shifts as the count grows, so all are stored anew.
-        if len(file_run) > len(stored_run) or added_violations > 0:
-            to_store |= {episode["key"]: episode for episode in file_run.iter_rows(named=True)}
-    return RESULTS.of(to_store.values())
-
-
-def _check_same_outcome(earlier: _Episode, episode: _Episode) -> None:
-    both_measured = earlier["violation"] is not None and episode["violation"] is not None
-    violation_differs = both_measured and earlier["violation"] != episode["violation"]
-    if earlier["success"] != episode["success"] or violation_differs:
-        raise InputError(
-            f"row {episode['row']}: the episode {episode['ref']} is known with another outcome. {_NAME_THE_RUN}"
-        )
+def _describe_gaps(store: ImportStore, rows: Sequence[ResultRow], targets: ImportTargets) -> list[str]:
+    """Say what is still missing for the checkpoints of these rows, with one sentence for tasks that lack the same."""
+    names = {checkpoint.sha256: checkpoint.name for checkpoint in map(targets.checkpoint_of, rows)}
+    tasks_by_gap = defaultdict(set)
+    for gap in store.gaps:
+        is_in_use = targets.simulators.get(gap.scenario.task) == gap.scenario.simulator
+        if gap.checkpoint_sha256 in names and is_in_use:
+            tasks_by_gap[names[gap.checkpoint_sha256], gap.missing].add(gap.scenario.task)
+    return [f"{name} on {short_list(sorted(tasks), 2)}: {missing}." for (name, missing), tasks in tasks_by_gap.items()]
 
 
 def _ingest_trials(

@@ -1,21 +1,16 @@
 """Read LeRobot's eval_info.json as a table, from its per-episode or its per-task layout."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 from simgate.errors import InputError
-from simgate.fleet import limits
 from simgate.fleet.tables.base import Row, Sheet, sheet_of_rows
-from simgate.fleet.tables.lines import TextFile
 
 
-def read_eval_info(path: Path, task_given: bool, encoding: str | None) -> Sheet | None:
-    """Return the file's episodes, or None if it is any other file.
+def read_eval_info(info: dict[str, Any], task_given: bool) -> Sheet | None:
+    """Return the episodes in a JSON object, or None if it has another layout.
 
     LeRobot's tasks become tasks here. If the user has named the task (`task_given`), they become its conditions.
     """
-    info = _load_json_object(path, encoding)
     if "per_episode" not in info and "per_task" not in info:
         return None
     try:
@@ -33,19 +28,6 @@ def read_eval_info(path: Path, task_given: bool, encoding: str | None) -> Sheet 
         cells = ["" if value is None else str(value) for value in values]
         rows.append((number, cells, None))
     return sheet_of_rows("", headers, lambda: rows)
-
-
-def _load_json_object(path: Path, encoding: str | None) -> dict[str, Any]:
-    """Return the JSON object that a file contains, or an empty one for any other file."""
-    if path.stat().st_size > limits.IN_MEMORY_BYTES:
-        return {}
-    try:
-        file = TextFile.at(path, encoding)
-        if not file.head().lstrip().startswith("{"):
-            return {}
-        return dict(json.loads("".join(file.lines(limits.IN_MEMORY_BYTES))))
-    except (InputError, ValueError, RecursionError):
-        return {}  # The table readers take it next, and say what is wrong with it.
 
 
 def _episodes_per_task(tasks: Any, task_given: bool) -> list[list[object]]:

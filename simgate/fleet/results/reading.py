@@ -1,169 +1,181 @@
-"""Read a table of results. One bad row refuses it all, since a rate without that row would mislead."""
+"""Read a file of results. One bad row refuses it all, since a rate without that row would mislead."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.filler import keep_records
 from simgate.fleet.layout import TableLayout, choose_sheets, header_recogniser
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.parsing import PROBLEM_PREFIX, parse_batch
+from simgate.fleet.parsing import parse_batch
+from simgate.fleet.results.counts import ResultRow, with_counts
+from simgate.fleet.results.documents import load_json_object
 from simgate.fleet.results.lerobot import read_eval_info
+from simgate.fleet.results.reasons import Ending
+from simgate.fleet.results.vla_eval import HarnessResults, read_harness_results
 from simgate.fleet.table_reading import drop_unlabelled_total
-from simgate.fleet.tables.base import FLAW, ROW, Sheet, read_as_one_batch
-from simgate.fleet.tables.cells import YES_NO, word_key
+from simgate.fleet.tables.base import ROW, Sheet, read_as_one_batch
+from simgate.fleet.tables.cells import as_text, word_key
 from simgate.fleet.tables.formats import open_table
+from simgate.system.text import slug
 
-ResultRow = dict[str, Any]
-"""The fields of one row of results, with its number as `row`.
-
-`trials`, `successes` and `violations` are counts, and the last is None where the file does not give it. `single` says
-whether the row is one episode or a count of several.
-"""
-
-_DECIMAL_NUMBER = r"[-+]?\d*[.,]\d+(e[-+]?\d+)?"
-_FEWEST_RATE_DECIMALS = 2
-_MOST_RATE_DECIMALS = 6
+_TASK_NUMBER_HEADERS = ("task-id", "task-idx", "task-index")
+_COUNT_FIELDS = ("rate", "percent", "successes", "failures", "trials")
+_FIELDS_OF_REAL_TRIALS = ("time", "robot", "split", "notes", "version")
+_SHARD_OF_TOTAL = re.compile(r"(?i)(?:shard[-_ ]?)?(\d+)[-_ ]?(?:/|of)[-_ ]?(\d+)")
+_SHARD_IN_FILE_NAME = re.compile(r"(?i)shard[-_ ]?\d+[-_ ]?of[-_ ]?\d+")
 
 
-def read_results(path: Path, mapping: SourceMapping) -> tuple[list[ResultRow], list[str]]:
-    """Return the file's rows, and the headers of the columns that were not read."""
-    eval_info = read_eval_info(path, task_given="task" in mapping.constants, encoding=mapping.encoding)
+@dataclass(frozen=True)
+class ResultsFile:
+    """What was read from a file of results."""
+
+    rows: list[ResultRow]
+    unread_columns: list[str]
+    harness: HarnessResults | None = None
+    """What a file of vla-evaluation-harness says about its run."""
+
+
+def read_results(path: Path, mapping: SourceMapping, imported_by_first_reader: bool = False) -> ResultsFile:
+    """Read a table, LeRobot's eval_info.json, or the results of vla-evaluation-harness.
+
+    A file that an earlier release has imported keeps the tasks and runs that it got then, so that it counts once.
+    """
+    document = load_json_object(path, mapping.encoding)
+    harness = read_harness_results(document)
+    if harness:
+        return _read_harness(harness, mapping, imported_by_first_reader)
+
+    shard_in_name = _SHARD_IN_FILE_NAME.search(path.name)
+    if shard_in_name:
+        mapping = mapping.model_copy(update={"constants": {"shard": shard_in_name[0]} | mapping.constants})
+    eval_info = read_eval_info(document, task_given="task" in mapping.constants)
     if eval_info:
-        return _read_sheets([eval_info], mapping)
+        return _read_sheets([eval_info], mapping, {}, imported_by_first_reader)
     with open_table(path, header_recogniser(mapping), mapping.encoding) as sheets:
-        return _read_sheets(sheets, mapping)
+        return _read_sheets(sheets, mapping, {}, imported_by_first_reader)
 
 
-def _read_sheets(sheets: list[Sheet], mapping: SourceMapping) -> tuple[list[ResultRow], list[str]]:
-    chosen = choose_sheets(sheets, mapping)
+def _read_harness(harness: HarnessResults, mapping: SourceMapping, imported_by_first_reader: bool) -> ResultsFile:
+    """Read the episodes. The file's rates are never read, since they count errors as failures."""
+    columns = {name: headers for name, headers in mapping.columns.items() if name not in _COUNT_FIELDS}
+    columns |= {"task": ("task",), "id": ("episode",)}
+    table = _read_sheets([harness.sheet], mapping.model_copy(update={"columns": columns}), harness.endings)
+    rows = []
+    for row in table.rows:
+        run = row["run"] if imported_by_first_reader else f"{harness.run} {row['run'] or ''}".strip()
+        rows.append(row | {"run": run, "episodes_per_task": harness.episodes_per_task or row["episodes_per_task"]})
+    if "task" in mapping.constants and not imported_by_first_reader:
+        rows = _as_conditions(rows, mapping.constants["task"], is_shard=harness.shards > 1)
+    return ResultsFile(rows, list(dict.fromkeys(table.unread_columns + harness.unread_keys)), harness)
+
+
+def _read_sheets(
+    sheets: list[Sheet], mapping: SourceMapping, endings: Mapping[int, Ending], imported_by_first_reader: bool = False
+) -> ResultsFile:
     rows: list[ResultRow] = []
-    for sheet, layout in chosen:
-        rows.extend(_read_sheet(sheet, layout, mapping))
+    unread_columns = []
+    for sheet, layout in choose_sheets(sheets, mapping):
+        numbers_tasks = _header_of("task", sheet, layout) in _TASK_NUMBER_HEADERS and "task" not in mapping.columns
+        if numbers_tasks and imported_by_first_reader and "task" in mapping.constants:
+            numbers_tasks = False
+            layout = replace(layout, columns={name: at for name, at in layout.columns.items() if name != "task"})
+        sheet_rows = list(_read_sheet(sheet, layout, mapping, endings))
+        if numbers_tasks:
+            sheet_rows = _with_numbered_tasks_apart(sheet_rows, mapping)
+        rows += sheet_rows
+        unread_columns += _unread_headers(sheet, layout, sheet_rows, numbers_tasks)
     if not rows:
         raise InputError("it has a header and no rows.")
     limits.check(sum(row["trials"] for row in rows), limits.RECORDS, "episodes")
-
-    sheet, layout = chosen[0]
-    unread_headers = [
-        header for index, header in enumerate(sheet.headers) if header and index not in layout.read_columns
-    ]
-    return rows, unread_headers
+    return ResultsFile(rows, list(dict.fromkeys(unread_columns)))
 
 
-def _read_sheet(sheet: Sheet, layout: TableLayout, mapping: SourceMapping) -> Iterator[ResultRow]:
+def _read_sheet(
+    sheet: Sheet, layout: TableLayout, mapping: SourceMapping, endings: Mapping[int, Ending]
+) -> Iterator[ResultRow]:
     for index in layout.columns.get("rate", []):
         if "%" in sheet.headers[index] or "%" in sheet.units.get(index, ""):
             layout.scales["rate"] = 0.01
     where = f"sheet {sheet.name}, " if sheet.name else ""
+    id_is_seed = _header_of("id", sheet, layout) == "seed"
     for batch in read_as_one_batch(sheet):
         batch = keep_records(batch, sheet.headers, layout, mapping)
         if batch.is_empty():
             continue
-        for row in drop_unlabelled_total(parse_batch(batch, layout, mapping)).iter_rows(named=True):
+        outcome_cells = [as_text(batch[str(index)]) for index in layout.columns.get("success", [])]
+        parsed = parse_batch(batch, layout, mapping)
+        parsed = parsed.with_columns(outcome_cell=outcome_cells[0] if outcome_cells else pl.lit(None))
+        for row in drop_unlabelled_total(parsed).iter_rows(named=True):
             try:
-                counted = _with_counts(row)
+                counted = with_counts(row, mapping, endings.get(row[ROW])) | _shard_of(row)
             except ValueError as error:
                 raise InputError(f"{where}row {row[ROW]}: {error}.") from error
-            yield counted | {"row": row[ROW]}
+            yield counted | {"row": row[ROW], "id_is_seed": id_is_seed}
 
 
-def _with_counts(row: ResultRow) -> ResultRow:
-    """Express a row's outcome, counts or rate as counts. Raise ValueError with the reason if the row is bad."""
-    _check_cells(row)
-    error = _episode_error(row)
-    has_violation = row["violation"] == "true" or row["violations"]
-    if error and has_violation and row["successes"] is None:
-        # An error that came after a violation cannot undo it, so the episode is a failure.
-        row = row | {"success": "false"}
-        error = None
-
-    rate = row["rate"] if row["percent"] is None else row["percent"] / 100
-    if row["successes"] is None and rate is None:
-        return row | _counts_of_one_episode(row, error)
-    counts = _counts_of_many_episodes(row, rate)
-    if error:
-        raise ValueError("an error belongs to one episode, so give such results a row each")
-    return row | counts
+def _header_of(name: str, sheet: Sheet, layout: TableLayout) -> str:
+    """Return the slug of a field's header, or an empty text if it has no column."""
+    return slug(sheet.headers[layout.columns[name][0]]) if name in layout.columns else ""
 
 
-def _check_cells(row: ResultRow) -> None:
-    if row[FLAW]:
-        raise ValueError(row[FLAW])
-    for column, problem in row.items():
-        if problem and column.startswith(PROBLEM_PREFIX):
-            raise ValueError(f"{column.removeprefix(PROBLEM_PREFIX)}: {problem}")
-    if not row["task"]:
-        raise ValueError("it names no task")
-    if not row["checkpoint"] and not row["checkpoint_sha256"]:
-        raise ValueError("it names no checkpoint")
+def _shard_of(row: ResultRow) -> ResultRow:
+    """Return a row's `shard` and `shards`. One cell may give both, as in 2/3."""
+    if row["shard"] is None:
+        return {}
+    both = _SHARD_OF_TOTAL.fullmatch(row["shard"])
+    shard = word_key(both[1] if both else row["shard"]).removeprefix("shard-")
+    shards = int(both[2]) if both else row["shards"]
+    if shards is None:
+        is_countable = not shard.isdecimal() or int(shard) <= limits.RECORDS
+        return {"shard": shard if is_countable else f"#{shard}"}
+    if shards % 1 or not 1 <= shards <= limits.RECORDS or (shard.isdecimal() and int(shard) > shards):
+        raise ValueError(f"there is no shard {shard} of {shards:g}")
+    return {"shard": shard, "shards": int(shards)}
 
 
-def _episode_error(row: ResultRow) -> str | None:
-    """Return why the episode did not finish, or None if the cell is blank or says no."""
-    error: str | None = row["error"]
-    if not error or YES_NO.get(word_key(error)) == "false":
-        return None
-    if re.fullmatch(_DECIMAL_NUMBER, error):
-        raise ValueError(f"`error` is {error}, and it is for why an episode did not finish. Rename that column")
-    return error
+def _with_numbered_tasks_apart(rows: list[ResultRow], mapping: SourceMapping) -> list[ResultRow]:
+    """Name tasks that have only an id. Each suite has its own task 0."""
+    rows = [row | {"task": f"{row['suite']}-{row['task']}"} if row["suite"] else row for row in rows]
+    if "task" not in mapping.constants:
+        return rows
+    return _as_conditions(rows, mapping.constants["task"], is_shard=any(row["shard"] for row in rows))
 
 
-def _counts_of_one_episode(row: ResultRow, error: str | None) -> ResultRow:
-    is_unfinished_simulation = error and row["origin"] != "real"
-    if row["success"] is None and not is_unfinished_simulation:
-        raise ValueError("it has no outcome. If the episode did not finish, say why in a column `error`")
-    violations = row["violations"]
-    if not violations and row["violation"] is not None:  # If the two columns disagree, the violation counts.
-        violations = int(row["violation"] == "true")
-    return {
-        "trials": 1,
-        "successes": int(row["success"] == "true"),
-        "violations": 1 if violations else violations,  # None stays None: it was not measured.
-        "error": error,
-        "single": True,
-    }
+def _as_conditions(rows: list[ResultRow], task: str, is_shard: bool) -> list[ResultRow]:
+    """Put the rows under the task that the user named. The file's own tasks become conditions, and are not pooled."""
+    if len({row["task"] for row in rows}) == 1 and not is_shard:
+        return [row | {"task": slug(task)} for row in rows]
+    renamed = []
+    for row in rows:
+        condition = row["task"] if row["stratum"] == "nominal" else f"{row['task']}-{row['stratum']}"
+        renamed.append(row | {"task": slug(task), "stratum": condition})
+    return renamed
 
 
-def _counts_of_many_episodes(row: ResultRow, rate: float | None) -> ResultRow:
-    trials = row["trials"]
-    successes = row["successes"]
-    if trials is None and successes is not None and row["failures"] is not None:
-        trials = successes + row["failures"]
-    if trials is None:
-        raise ValueError("a rate needs its count of episodes, in a column `episodes`")
-    if successes is None:
-        assert rate is not None
-        successes = _successes_behind(rate, trials)
-    violations = row["violations"]
-    if row["violation"] == "true" and not violations:
-        if trials != 1:
-            raise ValueError("it reports a violation, so give the number of episodes with one in a column `violations`")
-        violations = 1
-    for count in (trials, successes, violations or 0):
-        if count % 1 or not 0 <= count <= trials:
-            raise ValueError(f"its counts must be whole, and no more than its {trials:g} episodes")
-    return {
-        "trials": int(trials),
-        "successes": int(successes),
-        "violations": violations,
-        "error": None,
-        "single": False,
-    }
+def _unread_headers(sheet: Sheet, layout: TableLayout, rows: list[ResultRow], numbers_tasks: bool) -> list[str]:
+    """Return the headers of the columns that have no effect, including fields that these rows have no use for."""
+    unused = {"start_id", "recording"}
+    if not any(row["origin"] == "real" for row in rows):
+        unused.update(_FIELDS_OF_REAL_TRIALS)
+        if not any(row["single"] for row in rows):
+            unused.update(("id", "reason", "code"))
+    if all(row["single"] for row in rows):
+        unused.add("error_count")
+    if not any(row["shard"] for row in rows):
+        unused.add("shards")
+    if not numbers_tasks:
+        unused.add("suite")
+    if "trials" in layout.columns:
+        unused.add("failures")
+    if "successes" in layout.columns and not any(row["single"] for row in rows):
+        unused.update(("rate", "percent", "success"))
 
-
-def _successes_behind(rate: float, trials: float) -> int:
-    """Return the count of successes that rounds to this rate, to as many decimals as it was written."""
-    if not 0 <= rate <= 1:
-        raise ValueError(f"the rate is {rate:g}, and a rate lies between 0 and 1. Write 0.85, or 85%")
-    decimals = _FEWEST_RATE_DECIMALS
-    while decimals < _MOST_RATE_DECIMALS and abs(round(rate, decimals) - rate) >= 1e-12:
-        decimals += 1
-    nearest = round(rate * trials)
-    tolerance = trials * 0.5 * 10**-decimals + 1e-9
-    if abs(nearest - rate * trials) > tolerance:
-        raise ValueError(f"no count of {trials:g} episodes gives a rate of {rate:g}")
-    return nearest
+    used_columns = {score.index for score in layout.scores.values()}
+    used_columns.update(index for name, indices in layout.columns.items() if name not in unused for index in indices)
+    return [header for index, header in enumerate(sheet.headers) if header and index not in used_columns]

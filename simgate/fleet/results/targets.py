@@ -8,7 +8,7 @@ from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.fleet.attribution import match_checkpoint
-from simgate.fleet.results.reading import ResultRow
+from simgate.fleet.results.counts import ResultRow
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.content import MANIFEST
 from simgate.scenarios.library import load_library

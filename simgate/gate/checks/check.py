@@ -20,7 +20,8 @@ VERSION = Version(
         4: "Trials must pass under the count and the bounds of their first planned sheet, even once a decision has "
         "judged them under others. What counted against a checkpoint on a task still counts once the task is renamed.",
         5: "A scenario covers a must-fix incident whose cause is not identified only once a person has accepted it by "
-        "name. An estimate by `simgate risk` that is shown to miss a scenario's threshold holds the checkpoint.",
+        "name. An estimate by `simgate risk` that is shown to miss a scenario's threshold holds the checkpoint. "
+        "Imported results that lack a shard or a declared episode block a `ship`.",
     },
 )
 """The version of the rules that turn evidence into a verdict.

@@ -29,6 +29,16 @@ def check_identity(lineups: Lineups) -> Iterator[Check]:
             yield Check(name=f"unverified/{name}", status="warn", reason=reason)
 
 
+def check_import_gaps(lineup: Lineup, runtime: Runtime) -> Iterator[Check]:
+    """Block while the candidate or the baseline lacks a shard or an episode that an imported file declares."""
+    for checkpoint in filter(None, (lineup.candidate, lineup.distinct_baseline)):
+        gaps = [gap for gap in runtime.import_gaps if gap.checkpoint_sha256 == checkpoint.sha256]
+        if gaps:
+            missing = short_list(list(dict.fromkeys(gap.missing for gap in gaps)), 3)
+            reason = f"The imported results of {checkpoint.name} are incomplete: {missing}. Import the rest."
+            yield Check(name=f"incomplete/{checkpoint.name}", status="insufficient", reason=reason)
+
+
 def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequence[SuiteEntry]) -> Iterator[Check]:
     """Report what the task leaves unchecked. An unwatched keep-out zone blocks, as does an unknown difficulty."""
     if runtime.engine == IMPORTED:

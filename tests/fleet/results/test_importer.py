@@ -7,42 +7,15 @@ import pytest
 from simgate.evidence.current import current_suite
 from simgate.gate.decision import Decision
 from simgate.rollout.imported import ImportStore
-from simgate.stages import (  # noqa: TID251
-    correlate,
-    gate,
-    identify,
-    illustrate,
-    ingest,
-    prepare,
-    repeat,
-    report,
-    rollout,
-    scenarios,
-    search,
-)
+from tests.support.imports import decided, take
 from tests.support.workspaces import set_params, write_files
 
 COUNTS = "task,policy,episodes,successes,violations\n"
 
 
-def take(workspace, simgate, text, *flags, name="results.csv"):
-    (workspace.root / name).write_text(text)
-    return simgate("results", "import", name, *flags)
-
-
 def stored(workspace):
     results = ImportStore(workspace.imported).results
     return len(results), results["success"].sum(), results["violation"].sum()
-
-
-def decided(workspace):
-    """The stages, in this process."""
-    for stage in (prepare, ingest, identify, scenarios, rollout, repeat, correlate, gate, illustrate, search, report):
-        stage.run(workspace.find())
-    decision = Decision.read(workspace.results.decision)
-    return decision.verdict, {
-        check.name: check.status for check in decision.checks if check.status in ("hold", "insufficient")
-    }
 
 
 @pytest.mark.parametrize(
@@ -154,7 +127,7 @@ def test_an_imported_episode_that_crashed_counts_against_a_ship(workspace, simga
 
 def test_columns_about_safety_are_never_lost_in_silence(workspace, simgate):
     assert take(workspace, simgate, "task,policy,n,successes,crashes\nt,v1,9,9,4\n")["unread_columns"] == ["crashes"]
-    assert "one episode" in take(workspace, simgate, "task,policy,n,successes,errors\nt,v2,9,9,4\n")["error"]
+    assert "no more than its 9" in take(workspace, simgate, "task,policy,n,successes,errors\nt,v2,9,9,4\n")["error"]
     assert "Rename that column" in take(workspace, simgate, "task,policy,success,error\nt,v2,0,0.03\n")["error"]
     taken = take(workspace, simgate, "task,policy,success,violation,error\nt,v2,,yes,it crashed\nt,v2,,no,it crashed\n")
     assert (taken["errors"], stored(workspace)) == (1, (11, 9, 1))

@@ -114,7 +114,7 @@ def test_padding_after_the_last_line_is_not_taken_for_utf16(read_notes):
 def test_the_key_reaches_the_reader_of_results(tmp_path):
     (tmp_path / "results.csv").write_bytes(table_of([POLISH]).encode("cp1250"))
     mapping = NO_MAPPING.with_overrides("results", ["task=pick", "encoding=cp1250"])
-    [row], _ = read_results(tmp_path / "results.csv", mapping)
+    [row] = read_results(tmp_path / "results.csv", mapping).rows
     assert row["notes"] == POLISH
 
 
