@@ -28,11 +28,16 @@ def ingest(
             help="Give up on what cannot be read or attributed in these files. Decisions show the reason.",
         ),
     ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Show how each column and the first rows would be read. Change nothing.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Ingest incidents, trials and logs."""
     from simgate.commands import ingest as commands
 
     workspace = WorkspaceFolder.find()
-    output = commands.ingest(workspace, paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss)
+    output = commands.ingest(
+        workspace, paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss, preview=preview
+    )
     show(as_json, output)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from simgate.fleet.attribution import UnattributedTrials
-    from simgate.fleet.ingest import IngestResult
+    from simgate.fleet.ingest import IngestResult, RefusedFile
     from simgate.fleet.mapping import SourceMapping
     from simgate.fleet.records import Dismissal
     from simgate.fleet.summary import QuarantinedRow
@@ -57,6 +57,7 @@ def ingest(
     source: str | None = None,
     assignments: list[str] | None = None,
     dismiss: str | None = None,
+    preview: bool = False,
 ) -> CommandOutput:
     """Ingest incidents, trials and logs. A row that cannot be read goes to quarantine.
 
@@ -66,6 +67,7 @@ def ingest(
         source: The mapping to read them with, by name or as a path.
         assignments: Changes to the mapping, each as `NAME=VALUE`.
         dismiss: A reason to give up on all in these files that cannot be read or attributed. Decisions show it.
+        preview: Show how each column would be read, and the first rows as they would be stored. Change nothing.
     """
     from simgate.fleet import gx_process
 
@@ -82,6 +84,12 @@ def ingest(
     if dismiss is not None and not dismiss.strip():
         raise InputError("--dismiss takes a reason.")
     mapping_for = choose_mappings(workspace, source, kind, assignments or [])
+    if preview:
+        from simgate.commands.ingest_preview import preview_files
+
+        if dismiss:
+            raise InputError("--preview changes nothing, so it cannot go with --dismiss.")
+        return preview_files(workspace, paths, mapping_for)
     checkpoints = read_checkpoints(workspace)
     restored = restore_batches(workspace)
     with progress_bar("files", after_s=2.0) as on_progress:
@@ -98,6 +106,7 @@ def ingest(
     trials_by_score = _count_scores(trials)
     totals = row_totals(result.receipts)
     dismissed = [dismissal.subject for dismissal in dismissals]
+    drafts = _write_drafts(workspace, result)
     document = {
         "scores": trials_by_score,
         "incidents": {
@@ -119,6 +128,7 @@ def ingest(
         "unread": [file.model_dump(include={"source", "sheet", "reason"}) for file in unread],
         "dismissed": dismissed,
         "restored": restored,
+        "drafts": drafts,
     }
 
     lines = [*_file_lines(result), *_quarantine_lines(quarantined, totals["quarantined"])]
@@ -136,7 +146,7 @@ def ingest(
     lines.append(_incidents_line(result.new_incidents, incidents_by_type))
     lines.append(_trials_line(result.new_trials, trials, trials_by_score))
 
-    errors = [f"{file.source}: {file.reason}" for file in result.refused]
+    errors = [_refusal_text(file, drafts.get(file.source)) for file in result.refused]
     for receipt in result.receipts:
         if receipt.quarantined and not receipt.taken and not receipt.duplicates and not dismiss:
             errors.append(f"{receipt.source}: none of its rows could be taken.")
@@ -160,6 +170,21 @@ def _dismiss(
     return dismissals
 
 
+def _write_drafts(workspace: WorkspaceFolder, result: "IngestResult") -> dict[str, str]:
+    """Write a mapping to edit for each of the first ambiguous files, and return its path by the file's name."""
+    from simgate.fleet.starter_mappings import write_draft
+
+    paths = {
+        file.source: write_draft(workspace.mappings, file.source, file.reason) for file in result.refused[:MAX_SHOWN]
+    }
+    return {source: workspace.label(path) for source, path in paths.items() if path}
+
+
+def _refusal_text(file: "RefusedFile", draft: str | None) -> str:
+    advice = f"\nIt is saved as {draft}. Edit it, and ingest the file with --source {draft}" if draft else ""
+    return f"{file.source}: {file.reason}{advice}"
+
+
 def _count_scores(trials: "pl.DataFrame") -> dict[str, int]:
     """Return how many trials have each score, by the score's name."""
     names = trials["scores"].explode().struct.field("name").drop_nulls()
@@ -181,6 +206,9 @@ def _file_lines(result: "IngestResult") -> Iterator[str]:
         files = count(len(result.receipts), "file")
         yield f"{files}, {len(result.read):,} new or changed: {describe_totals(result.receipts)}"
     if len(receipts) > MAX_SHOWN:
+        unread = dict.fromkeys(name for receipt in damaged_first[MAX_SHOWN:] for name in receipt.unread_columns or ())
+        if unread:
+            yield f"Columns of the other files that no field reads: {short_list(list(unread), 2 * MAX_SHOWN)}."
         yield "--json lists every file."
     if not (result.receipts or result.ignored or result.refused or result.waiting):
         yield "There is no file there."

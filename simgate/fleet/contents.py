@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from simgate.fleet.column_readings import ColumnReading
 from simgate.fleet.contract import ExpectationResult
 from simgate.fleet.fields import TableKind
 from simgate.fleet.logs.recording import Log
@@ -30,6 +31,8 @@ class FileContents:
     """How many rows passed their checks."""
     quarantine: pl.DataFrame = field(default_factory=QUARANTINE.of)
     expectations: dict[str, ExpectationResult] = field(default_factory=dict)
+    columns: list[ColumnReading] = field(default_factory=list)
+    """How each column of a table was understood."""
     notes: list[str] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)
     """The worksheets that were read."""

@@ -78,7 +78,7 @@ _SHARED = {
         "timestamp datetime date-time time-utc timestamp-utc occurred-at started-at date incident-date time day when "
         "created created-at reported reported-at opened",
     ),
-    "task": Field("name", "task task-name task-id"),
+    "task": Field("name", "task task-name"),
     "checkpoint": Field("text", "checkpoint checkpoint-name policy policy-name policy-version model ckpt"),
     "robot": Field("text", "robot robot-id robot-name serial"),
     "origin": Field(
@@ -96,6 +96,8 @@ _SPLITS = _words(holdout="held-out hold-out heldout test eval evaluation", calib
 
 _TRIAL_FIELDS = {
     **_SHARED,
+    # In a report or a log, `task_id` is more often the number of a job.
+    "task": Field("name", f"{_SHARED['task'].headers} task-id"),
     "id": Field("text", "trial-id id trial trial-no trial-number episode run index no record-key"),
     "version": _VERSION,
     "start_id": Field("name", "start-id"),

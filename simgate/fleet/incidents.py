@@ -39,10 +39,15 @@ def incident_id(*identity: object) -> str:
 
 
 def incidents_from_reports(rows: pl.DataFrame) -> list[dict[str, Any]]:
-    """Return one incident for each distinct row of an incident table. Versions of one report share an id."""
+    """Return one incident for each row of an incident table. Versions of one report share an id.
+
+    Rows that are alike in every cell are separate events, unless they have an id.
+    """
     occurrences: Counter[tuple[object, ...]] = Counter()
+    first_ids: dict[str, str] = {}
+    repeats: Counter[str] = Counter()
     incidents = []
-    for row in rows.unique("cells", keep="first", maintain_order=True).iter_rows(named=True):
+    for row in rows.filter(pl.col("id").is_null() | pl.col("cells").is_first_distinct()).iter_rows(named=True):
         ref = row["id"]
         row["type"] = incident_type(row["type"] or "") or None
         if row["version"] is None and row["updated"]:
@@ -51,7 +56,11 @@ def incidents_from_reports(rows: pl.DataFrame) -> list[dict[str, Any]]:
             row["must_fix"] = row["must_fix"] == "true"
 
         identity: tuple[object, ...]
-        if ref is not None and row["version"] is not None:
+        if row["cells"] in first_ids:
+            # A repeat is numbered apart, so that the rows after it keep the ids that earlier releases gave them.
+            repeats[row["cells"]] += 1
+            identity = (first_ids[row["cells"]], "repeat", repeats[row["cells"]])
+        elif ref is not None and row["version"] is not None:
             identity = (ref, None)
         elif ref is not None and not ref.isdecimal():
             identity = (ref, row["robot"])
@@ -61,6 +70,7 @@ def incidents_from_reports(rows: pl.DataFrame) -> list[dict[str, Any]]:
             identity = (row["robot"], row["time"], *content)
             occurrences[identity] += 1
         row["id"] = incident_id(*identity, occurrences[identity])
+        first_ids.setdefault(row["cells"], row["id"])
         row["ref"] = ref
         incidents.append(row)
     return incidents

@@ -14,6 +14,8 @@ import polars as pl
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe_error
 from simgate.fleet import data_docs, gx_process
+from simgate.fleet.attribution import match_checkpoint
+from simgate.fleet.column_readings import unread_headers
 from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments
 from simgate.fleet.logs.analysis import LogAnalysis, analyse_log
@@ -280,6 +282,8 @@ class _Ingester:
             return None
         if any(file.name == lost.source or sha256 == lost.sha256 for lost in self._lost_files):
             return None
+        if earlier.may_have_lost_repeats and has_same_mapping:
+            return None
         have_suites_changed = earlier.suites_sha256 and earlier.suites_sha256 != self._suites.sha256
         if (self._retry or have_suites_changed) and earlier.quarantined and has_same_mapping:
             return None
@@ -347,6 +351,7 @@ class _Ingester:
             skipped=contents.total_rows - new.good_rows - len(new.quarantine),
             quarantined=len(new.quarantine),
             notes=tuple(contents.notes),
+            unread_columns=tuple(unread_headers(contents.columns)),
             expectations=tuple(contents.expectations.values()),
             sheets=tuple(contents.sheets),
             last_unrun=contents.last_unrun,
@@ -452,5 +457,5 @@ def _changes_the_store(receipt: Receipt, earlier: Receipt | None, new: NewRows) 
     """Return whether a reading adds anything to the `earlier` reading of the same content."""
     if not earlier or len(new.records) or len(new.remarks) or receipt.restores:
         return True
-    compared = ("mapping_sha256", "suites_sha256", "quarantined")
+    compared = ("mapping_sha256", "suites_sha256", "quarantined", "may_have_lost_repeats")
     return any(getattr(earlier, name) != getattr(receipt, name) for name in compared)

@@ -9,7 +9,7 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.fleet.layout import find_column, list_headers
+from simgate.fleet.headers import find_column, list_headers
 from simgate.fleet.parsing import drop_filler
 from simgate.fleet.tables.base import FLAW, ROW, read_as_one_batch
 from simgate.fleet.tables.cells import ParsedColumn, as_text_or_null, parse_numbers, without_thousands_marks

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.fleet.contents import FileContents
+from simgate.fleet.layout import IsCheckpoint
 from simgate.fleet.logs import lerobot, sqlite_bag
 from simgate.fleet.logs.containers import Bag, ReadBag
 from simgate.fleet.logs.readers import BAG_READERS, write_as_parquet
@@ -38,6 +39,7 @@ def read_file(
     suites: Suites = NO_SUITES,
     vocabulary: Vocabulary | None = None,
     postpone: Postpone | None = None,
+    is_checkpoint: IsCheckpoint = bool,
 ) -> Iterator[FileContents]:
     """Yield the contents of the file that `source` calls `name`, and of which `path` is a local copy.
 
@@ -65,7 +67,7 @@ def read_file(
             else:
                 dataset = lerobot.dataset_folder_of(name)
                 lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO_PATH)
-                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary, postpone)
+                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary, postpone, is_checkpoint)
         yield contents
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from pydantic import Field
+
 from simgate.fleet.contract import ExpectationResult
 from simgate.system.text import count
 from simgate.workspace.storage import RecordPart
@@ -28,6 +30,8 @@ class Receipt(RecordPart):
     skipped: int
     quarantined: int
     notes: tuple[str, ...] = ()
+    unread_columns: tuple[str, ...] | None = Field(default=None, exclude_if=lambda headers: headers is None)
+    """The headers of the columns that no field reads. None marks a receipt of an earlier release."""
     expectations: tuple[ExpectationResult, ...] = ()
     sheets: tuple[str, ...] | None = None
     """The worksheets that were read. None marks a receipt of the first release."""
@@ -43,6 +47,11 @@ class Receipt(RecordPart):
         """The sum that shows that none of the file's rows was lost."""
         kind = "a log" if self.kind == "log" else self.kind
         return describe_totals([self], qualifier=f" of {kind}")
+
+    @property
+    def may_have_lost_repeats(self) -> bool:
+        """Whether an earlier release read the file, and may have taken repeated events in it for duplicates."""
+        return self.kind == "incidents" and self.duplicates > 0 and self.unread_columns is None
 
     @property
     def is_of_first_release(self) -> bool:

@@ -52,9 +52,12 @@ TRIALS = Table(
 - `recorded_sha256` is the id that the trial was bound to, if it has since been carried over to a later one.
 """
 
-REMARKS = Table({"id": pl.String, "session": pl.String, "violation": pl.String, "text": pl.String})
+REMARKS = Table(
+    {"id": pl.String, "session": pl.String, "violation": pl.String, "text": pl.String, "other_cells": pl.String}
+)
 """What rows say about a trial beyond its identity, so that a later export may add to it. `violation` names the columns
-that flag one, and `text` has the words of its notes and of the columns that no field reads."""
+that flag one, and `text` has the words of its notes and of the columns that no field reads. `other_cells` has a line
+`header=cell` for each of those columns."""
 
 FAILURES = Table({"id": pl.String, "mode": pl.String, "category": pl.String})
 """The failure mode and gap category of each failed trial that has a code or notes."""

@@ -8,16 +8,17 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet import limits
+from simgate.fleet.column_readings import column_readings, unread_headers, unread_note
 from simgate.fleet.contents import FileContents, with_row_labels
 from simgate.fleet.contract import BAD_DATE, ExpectationResult, check_rows
 from simgate.fleet.fields import TableKind
 from simgate.fleet.filler import keep_records
 from simgate.fleet.harm import reports_harm, sounds_severe
-from simgate.fleet.layout import TableLayout, choose_sheets, header_recogniser
+from simgate.fleet.layout import IsCheckpoint, TableLayout, choose_sheets, header_recogniser
 from simgate.fleet.logs import lerobot
 from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.other_columns import incident_details, unmapped_columns, with_remarks
+from simgate.fleet.other_columns import incident_details, with_remarks
 from simgate.fleet.parsing import FLAG_PREFIX, PROBLEM_PREFIX, SIGNAL_PREFIX, cells_as_json, parse_batch
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE_PREFIX
@@ -30,9 +31,6 @@ from simgate.fleet.tables.formats import open_table
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, short_list, slug
-
-_MAX_HEADER_CHARACTERS = 40
-_MAX_LISTED_COLUMNS = 8
 
 IS_FILLED_IN = pl.any_horizontal(
     pl.col("start_id").is_null(),
@@ -54,6 +52,7 @@ def read_table(
     lerobot_info: bytes | None = None,
     vocabulary: Vocabulary | None = None,
     postpone: Postpone | None = None,
+    is_checkpoint: IsCheckpoint = bool,
 ) -> None:
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
@@ -65,7 +64,7 @@ def read_table(
         if lerobot_info:
             sheets = [lerobot.with_feature_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
             mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
-        chosen = choose_sheets(sheets, mapping)
+        chosen = choose_sheets(sheets, mapping, is_checkpoint)
         first_sheet, first_layout = chosen[0]
         contents.kind = first_layout.kind
         collector = RowCollector(contents, mapping, contract, suites, vocabulary or Vocabulary())
@@ -80,8 +79,11 @@ def read_table(
         contents.notes.append(f"Sheets not read: {names}.")
     if contents.kind == "log":
         contents.notes += _log_notes(first_sheet, first_layout)
-    else:
-        contents.notes += _column_notes(first_sheet, first_layout)
+    contents.notes += first_layout.notes
+    contents.columns = [reading for sheet, layout in chosen for reading in column_readings(sheet, layout, mapping)]
+    contents.columns = list(dict.fromkeys(contents.columns))
+    if unread_headers(contents.columns):
+        contents.notes.append(unread_note(unread_headers(contents.columns), contents.kind))
     if postpone:
         postpone(collector)
     else:
@@ -228,7 +230,7 @@ def with_other_columns(
     """Add each parsed row's place, and what its other columns say. A pool needs this to work row by row."""
     rows = rows.rename({ROW: "row"}).with_columns(sheet=pl.lit(sheet.name))
     if layout.kind != "log":
-        rows = rows.with_columns(incident_details(batch, sheet, layout))
+        rows = rows.with_columns(incident_details(batch, sheet, layout, vocabulary))
     if layout.kind == "trials":
         rows = with_remarks(rows, batch, sheet, layout)
         # The cells of a row that did not split properly may lie under the wrong headers.
@@ -332,17 +334,6 @@ def _contains_a_table(sheet: Sheet) -> bool:
 def _hash_cells(sheet: Sheet) -> str:
     batch_hashes = [hash_value(batch.rows()) for batch in sheet.batches()]
     return hash_value([sheet.name, sheet.headers, batch_hashes])
-
-
-def _column_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
-    """Return a note on the columns that no field reads, except the start conditions of a planned sheet."""
-    headers = [sheet.headers[index][:_MAX_HEADER_CHARACTERS] for index in unmapped_columns(sheet, layout)]
-    if "start_id" in layout.columns:
-        headers = [header for header in headers if not header.startswith("start ")]
-    if not headers:
-        return []
-    treatment = "read only as text" if layout.kind == "incidents" else "not read"
-    return [f"Columns {treatment}: {short_list(headers, _MAX_LISTED_COLUMNS)}."]
 
 
 def _log_notes(sheet: Sheet, layout: TableLayout) -> list[str]:

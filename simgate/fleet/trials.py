@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import time
 from typing import Any
 
 import polars as pl
@@ -27,6 +28,10 @@ _ALTERED = (
 _LOOKALIKE = (
     "it looks like a trial on record, with its id, time, robot or session edited, added or dropped, and a trial "
     "counts once. If this is a new trial, give it its own id and time. Otherwise ingest the file with --dismiss"
+)
+_OTHER_CELL = (
+    "it differs from a trial on record only in the column `{column}`, which simgate does not read. If this is a new "
+    "trial, give it its own id or time. Otherwise ingest the file with --dismiss"
 )
 _REREAD = "this row of this file is on record already, read another way, and a trial counts once"
 
@@ -159,6 +164,8 @@ def _reasons_for_quarantine(
         reasons[_place(lookalike)] = _LOOKALIKE
     for trial in _with_other_session(in_file, related, on_record.remarks):
         reasons[_place(trial)] = _LOOKALIKE
+    for trial, column in _with_other_cells(in_file, related, on_record.remarks, source):
+        reasons[_place(trial)] = _OTHER_CELL.format(column=column)
 
     file_ids = {trial["id"] for trial in in_file}
     counted = stored.filter(is_attributed(on_record.checkpoints), source_sha256=source_sha256)
@@ -185,6 +192,36 @@ def _with_other_session(in_file: list[Trial], related: pl.DataFrame, remarks: pl
     for trial in in_file:
         if trial["session"] and sessions_by_group[trial["group"]] and trial["group"] not in unchanged_groups:
             yield trial
+
+
+def _with_other_cells(
+    in_file: list[Trial], related: pl.DataFrame, remarks: pl.DataFrame, source: str
+) -> Iterator[tuple[Trial, str]]:
+    """Yield each trial that has the labels of stored ones and differs from them in an unread column, with that column.
+
+    A time of day settles that it is the same trial. In a file of the same name, a changed cell is a correction.
+    """
+    stored_cells = defaultdict(list)
+    with_cells = related.filter(pl.col("source") != source).join(remarks.drop_nulls("other_cells"), on="id")
+    for group, cells in with_cells.select("group", "other_cells").iter_rows():
+        stored_cells[group].append(_cells_by_column(cells))
+    for trial in in_file:
+        has_clock = trial["time"] is not None and trial["time"].time() != time.min
+        if has_clock or not trial["other_cells"]:
+            continue
+        cells = _cells_by_column(trial["other_cells"])
+        differences = [_first_difference(cells, other) for other in stored_cells[trial["group"]]]
+        if differences and all(differences):
+            yield trial, str(differences[0])
+
+
+def _cells_by_column(other_cells: str) -> dict[str, str]:
+    pairs = (line.partition("=") for line in other_cells.split("\n"))
+    return {column: word_key(cell) for column, _, cell in pairs}
+
+
+def _first_difference(cells: Mapping[str, str], others: Mapping[str, str]) -> str | None:
+    return next((column for column, cell in cells.items() if others.get(column, cell) != cell), None)
 
 
 def _new_remarks(trials: list[Trial], stored: pl.DataFrame) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from simgate.fleet.triage.modes import UNCLASSIFIED, IncidentMode, Severity
+from simgate.fleet.triage.other_columns import evidence_in
 from simgate.fleet.triage.phrases import PhraseMatch
 from simgate.fleet.triage.vocabulary import Vocabulary
 
@@ -42,9 +43,9 @@ def incident_type_or_mode(incident: Mapping[str, Any], vocabulary: Vocabulary) -
     """Return the type that the file gives an incident, or else its failure mode. This is far quicker than `triage`."""
     if incident["type"] not in (None, UNCLASSIFIED):
         return str(incident["type"])
-    for name in ("code", "description", "details"):
-        if incident[name]:
-            match = _gravest_mode(vocabulary.mode_phrases.find(incident[name]), vocabulary)
+    for text in (incident["code"], incident["description"], evidence_in(incident["details"], vocabulary)):
+        if text:
+            match = _gravest_mode(vocabulary.mode_phrases.find(text), vocabulary)
             if match:
                 return match.label
     return UNCLASSIFIED
@@ -71,7 +72,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
         result.why["denied"] = "the text rules out " + ", ".join(denied)
 
     type_words = (incident["type"] or "").replace("_", " ")
-    all_words = ". ".join([type_words, incident["code"] or "", text, incident["details"] or ""])
+    all_words = ". ".join([type_words, incident["code"] or "", text, evidence_in(incident["details"], vocabulary)])
     result.category, result.why["category"] = _choose_category(
         result.mode, all_words, text_matches, detectors, vocabulary
     )
@@ -99,7 +100,7 @@ def _choose_mode(
         "its type": find(reported_type.replace("_", " ")) if reported_type else [],
         "its code": find(code) if code else [],
         "the text": text_matches,
-        "another column": find(incident["details"] or ""),
+        "another column": find(evidence_in(incident["details"], vocabulary)),
     }
     for place, matches in matches_by_place.items():
         match = _gravest_mode(matches, vocabulary)

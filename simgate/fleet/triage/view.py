@@ -65,6 +65,13 @@ def triaged_incidents(workspace: WorkspaceFolder, store: FleetStore, baseline: s
     return INCIDENTS.of(rows)
 
 
+def triaged_by_words(reports: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
+    """Return the table INCIDENTS for reports that are not stored, and so have no labels."""
+    classifier = _Classifier(vocabulary)
+    rows = [classifier.classify(report)[0] for report in reports.iter_rows(named=True)]
+    return INCIDENTS.of(row | {"must_fix": _is_must_fix(row)} for row in rows)
+
+
 def failure_modes(workspace: WorkspaceFolder, trials: pl.DataFrame) -> pl.DataFrame:
     """Return the table FAILURES: the mode and category of each failed trial that has a type, a code or notes."""
     classifier = _Classifier(load_vocabulary(workspace.vocabulary))
