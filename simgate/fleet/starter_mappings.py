@@ -27,9 +27,11 @@ def starter_advice(sheet: Sheet, mapping: SourceMapping, kind: TableKind, column
 
     `columns` are those that are known. The draft keeps all that `mapping` says.
     """
-    taken = [index for indices in columns.values() for index in indices]
+    # A sheet's only outcome may be a code.
+    taken = [index for name, indices in columns.items() if name != "code" for index in indices]
     suggested = suggest_columns(sheet, kind, {*columns, *mapping.constants}, taken)
-    columns = {**columns, **{name: [index] for name, index in suggested.items()}}
+    columns = {name: indices for name, indices in columns.items() if indices[0] not in suggested.values()}
+    columns |= {name: [index] for name, index in suggested.items()}
     headers = {name: _headers_of(sheet, indices) for name, indices in columns.items()}
     constants = dict(mapping.constants)
     for first, *others in REQUIRED_FIELDS[kind]:
