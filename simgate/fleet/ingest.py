@@ -14,7 +14,6 @@ import polars as pl
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe_error
 from simgate.fleet import data_docs, gx_process
-from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.column_readings import unread_headers
 from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments

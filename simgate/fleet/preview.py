@@ -1,7 +1,7 @@
 """Read files as an ingest would, and keep nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import polars as pl
 

@@ -67,7 +67,9 @@ def read_file(
             else:
                 dataset = lerobot.dataset_folder_of(name)
                 lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO_PATH)
-                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary, postpone, is_checkpoint)
+                read_table(
+                    plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary, postpone, is_checkpoint
+                )
         yield contents
 
 
