@@ -1,21 +1,32 @@
 """Measure the time and memory of `simgate ingest`, on long logs and on a full inbox.
 
-Usage: python benchmarks/ingest.py [rows|inbox]
+Usage: python benchmarks/ingest.py [rows] [inbox] [mixed]
+
+The inboxes are also given to the first release. The script fails unless the full inbox takes a quarter of its time.
 """
 
 import json
 import os
+import random
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
-from harness import SIMGATE, scratch_workspace
+from harness import SIMGATE, run_timed, scratch_workspace
+from start_up import PROJECT, unpack_first_release, using_code_of
 from synthetic_logs import FAULTS, Arm, make_log
 
 FILES = 10_000
+MIXED_FILES = 2_000
+MAX_SHARE_OF_RELEASE = 0.25
+SITE_HABITS = ((",", "%Y-%m-%d %H:%M:%S", "."), (";", "%d.%m.%Y %H:%M", ","), (",", "%m/%d/%Y %H:%M", "."))
+"""The separator, the format of times and the decimal mark that each site uses."""
 FAULTS_BUT_DRIFT = FAULTS[:-1]
 
 
@@ -24,6 +35,8 @@ class Measurement:
     """The time, the peak memory and the JSON output of one `simgate ingest`."""
 
     wall_s: float
+    cpu_s: float
+    """It includes the process that runs Great Expectations."""
     peak_gb: float
     output: dict[str, dict[str, int]]
 
@@ -39,7 +52,9 @@ def measure_ingest(root: Path, path: str | Path) -> Measurement:
     if status:
         raise SystemExit(stdout.decode()[:2000])
     wall_s = time.perf_counter() - started
-    return Measurement(wall_s, peak_gb=usage.ru_maxrss * 1024 / 1e9, output=json.loads(stdout))
+    return Measurement(
+        wall_s, usage.ru_utime + usage.ru_stime, peak_gb=usage.ru_maxrss * 1024 / 1e9, output=json.loads(stdout)
+    )
 
 
 def write_log(path: Path, million_rows: int) -> None:
@@ -80,18 +95,39 @@ def measure_long_logs() -> None:
 
 
 def measure_full_inbox() -> None:
-    """Ingest an inbox of many small reports, and then the same inbox with one more."""
-    with scratch_workspace(empty=True) as workspace:
-        inbox = Path(workspace.inbox)
-        for number in range(FILES):
-            _write_report(inbox, number)
-        all_new = measure_ingest(workspace.root, "inbox")
-        _write_report(inbox, FILES)
-        one_new = measure_ingest(workspace.root, "inbox")
-    new_incidents = one_new.output["incidents"]["new"]
-    share = one_new.wall_s / all_new.wall_s
-    print(f"{FILES:,} new files: {all_new.wall_s:.0f} s")
-    print(f"{new_incidents} new among them: {one_new.wall_s:.1f} s, or {share:.1%} of that")
+    """Ingest an inbox of many one-row reports, and exit with an error if that misses the target."""
+    share = compare_with_release(f"{FILES:,} one-row reports", _write_report, FILES)
+    if share > MAX_SHARE_OF_RELEASE:
+        raise SystemExit(f"The target is {MAX_SHARE_OF_RELEASE:.0%} of the first release's time.")
+
+
+def compare_with_release(title: str, write_sheet: Callable[[Path, int], None], files: int) -> float:
+    """Give the same inbox to the first release and to this checkout. Return the worse ratio, of CPU or wall time."""
+    with tempfile.TemporaryDirectory(prefix="simgate-benchmark-") as folder:
+        scratch = Path(folder)
+        unpack_first_release(scratch / "release")
+        with using_code_of(scratch / "release"):
+            old = _ingest_new_inbox(scratch / "old", write_sheet, files)
+        with using_code_of(PROJECT):
+            new = _ingest_new_inbox(scratch / "new", write_sheet, files)
+            write_sheet(scratch / "new" / "inbox", files)
+            one_more = measure_ingest(scratch / "new", "inbox")
+
+    print(f"{title}:")
+    for label, run in (("the first release", old), ("this checkout", new), ("again, with one new file", one_more)):
+        counts = f"{run.output['incidents']['new']:,} new incidents, {run.output['trials']['new']:,} new trials"
+        print(f"  {label:<25}{run.cpu_s:6.1f} CPU-s {run.wall_s:6.1f} s {run.peak_gb:5.2f} GB  {counts}")
+    cpu_share = new.cpu_s / old.cpu_s
+    wall_share = new.wall_s / old.wall_s
+    print(f"  {cpu_share:.1%} of the first release's CPU time, and {wall_share:.1%} of its wall time", flush=True)
+    return max(cpu_share, wall_share)
+
+
+def _ingest_new_inbox(root: Path, write_sheet: Callable[[Path, int], None], files: int) -> Measurement:
+    run_timed(SIMGATE, "init", root, "--empty")
+    for number in range(files):
+        write_sheet(root / "inbox", number)
+    return measure_ingest(root, "inbox")
 
 
 def _write_report(inbox: Path, number: int) -> None:
@@ -101,13 +137,39 @@ def _write_report(inbox: Path, number: int) -> None:
     (folder / f"{number}.csv").write_text(text)
 
 
+def _write_mixed_sheet(inbox: Path, number: int) -> None:
+    """Write up to five trials or incidents, as one of three sites does. One sheet in fifty has a bad row."""
+    rng = random.Random(number)
+    separator, time_format, decimal_mark = rng.choice(SITE_HABITS)
+    is_of_trials = rng.random() < 0.5
+    has_shift = rng.random() < 0.3
+    start = datetime(2025, 1 + number % 12, 13, tzinfo=UTC) + timedelta(minutes=60 * (number // 12))
+    rows = []
+    for index in range(rng.randint(1, 5)):
+        row = {"time": (start + timedelta(minutes=index)).strftime(time_format), "robot": f"cell-{number % 20}"}
+        if is_of_trials:
+            row |= {"trial_id": f"T-{number}-{index}", "checkpoint": "v1", "success": rng.choice(("yes", "yes", "no"))}
+        else:
+            payload_kg = f"{rng.uniform(0, 5):.1f}".replace(".", decimal_mark)
+            row |= {"incident_id": f"R-{number}-{index}", "description": "Dropped a part", "payload_kg": payload_kg}
+        if has_shift:
+            row["shift"] = rng.choice(("early", "late"))
+        rows.append(row)
+    if rng.random() < 0.02:
+        rows[-1]["time"] = "someday"
+    lines = [separator.join(rows[0]), *(separator.join(row.values()) for row in rows)]
+    (inbox / f"{number}.csv").write_text("\n".join(lines) + "\n")
+
+
 def main(arguments: list[str]) -> None:
-    """Run the named parts, or both. `write PATH MILLIONS` is how this script calls itself to write a log."""
+    """Run the named parts, or all. `write PATH MILLIONS` is how this script calls itself to write a log."""
     if arguments[:1] == ["write"]:
         write_log(Path(arguments[1]), int(arguments[2]))
         return
     if not arguments or "rows" in arguments:
         measure_long_logs()
+    if not arguments or "mixed" in arguments:
+        compare_with_release(f"{MIXED_FILES:,} mixed sheets", _write_mixed_sheet, MIXED_FILES)
     if not arguments or "inbox" in arguments:
         measure_full_inbox()
 
