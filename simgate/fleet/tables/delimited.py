@@ -162,14 +162,14 @@ def _read_frames(file: TextFile, dialect: _Dialect, width: int, first_row: Row |
             line_number += len(lines)
 
 
-def _split_small_block(block: str, separator: str, width: int, first_line: int) -> list[Row] | None:
+def _split_small_block(block: str, dialect: _Dialect, width: int, first_line: int) -> list[Row] | None:
     """Split a small regular block without quotes, as `_split_with_polars` would. For any other, return None."""
-    if len(block) > _SMALL_BLOCK_CHARACTERS or separator == " ":
+    if len(block) > _SMALL_BLOCK_CHARACTERS or dialect.separator == " " or dialect.skips_empty_lines:
         return None
     if any(character in block for character in ('"', *_CLEANED_BY_LINE)):
         return None
     lines = block.removesuffix("\n").split("\n")
-    rows: list[Row] = [(number, line.split(separator), None) for number, line in enumerate(lines, first_line)]
+    rows: list[Row] = [(number, line.split(dialect.separator), None) for number, line in enumerate(lines, first_line)]
     return rows if all(len(cells) == width for _, cells, _ in rows) else None
 
 
