@@ -144,7 +144,7 @@ def _read_frames(file: TextFile, dialect: _Dialect, width: int, first_row: Row |
         line_number = 1 + sum(1 for _ in lines_above)
         while block := text.read(BLOCK_CHARACTERS):
             block += next(lines_of(text), "")  # Finish the block's last line.
-            plain_rows = _split_small_block(block, dialect.separator, width, line_number)
+            plain_rows = _split_small_block(block, dialect, width, line_number)
             if plain_rows:
                 yield from frames_of(plain_rows, width)
                 line_number += len(plain_rows)
