@@ -23,10 +23,8 @@ RECORD_KEY = "record key"
 _LISTS_OF_RECORDS = frozenset({"incidents", "reports", "tickets", "trials", "episodes", "rollouts", "runs", "records"})
 _COLUMN_OF_KEYS = {"tasks": "task", "robots": "robot", "checkpoints": "checkpoint", "policies": "checkpoint"}
 """What the keys under such a name are, in place of ids."""
-_OUTCOMES_AND_EVENTS = frozenset(
-    {"description", "narrative", "summary", "what-happened", "type", "code", "severity"}
-    | {"success", "successes", "success-rate", "outcome", "result"}
-)
+_OUTCOMES = frozenset({"success", "successes", "success-rate", "outcome", "result"})
+_OUTCOMES_AND_EVENTS = _OUTCOMES | {"description", "narrative", "summary", "what-happened", "type", "code", "severity"}
 """An object with a plain value under one of these names is a record in its own right."""
 _TIME_KEY = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?|1[4-9]\d{8}(\.\d+|\d{3}|\d{6}|\d{9})?"
 _SAMPLED_RECORDS = 50
@@ -92,7 +90,7 @@ class _TableSearch:
 
         def search(key: str, beside: JsonObject) -> list[JsonTable]:
             value = parent[key]
-            path = f"{name}.{key}" if name else key
+            path = _path(name, key)
             if isinstance(value, dict):
                 return self.tables_in(value, path, shared | beside, depth + 1)
             if not _is_filled_list(value):
@@ -106,7 +104,12 @@ class _TableSearch:
         plain_values = {key: value for key, value in parent.items() if not isinstance(value, dict | list)}
         wrappers = [key for key in parent if search(key, plain_values)]
         beside = {key: value for key, value in parent.items() if key not in wrappers and not _is_filled_list(value)}
-        return [table for key in wrappers for table in search(key, beside)]
+        tables = [table for key in wrappers for table in search(key, beside)]
+        if not tables:
+            return []
+        # The other lists are sheets too, so that they are named if they go unread.
+        other_lists = [table for table in _listed_tables(parent) if table.name not in wrappers]
+        return tables + [JsonTable(_path(name, table.name), table.items, shared | beside) for table in other_lists]
 
     def _readings_of(self, parent: JsonObject, name: str) -> Iterator[JsonTable]:
         """Yield each way in which the object's own members may be a table."""
@@ -119,25 +122,30 @@ class _TableSearch:
         common_keys = _common_keys(objects)
         known_inside = self._recognise(common_keys)
         # The lone key of {"incident": {...}} is no id.
-        has_keys = len(objects) > 1 or _is_named_for_records(name) or any(re.search(r"\d", key) for key in objects)
+        has_numbered_key = len(parent) == 1 and any(re.search(r"\d", key) for key in objects)
+        has_keys = len(objects) > 1 or _is_named_for_records(name) or has_numbered_key
+        is_keyed = common_keys and has_keys and (known_inside > known_outside or not known_outside)
 
         if any(_is_named_for_records(key) and _contains_objects(value) for key, value in objects.items()):
             return
-        if common_keys and known_outside > known_inside and len(objects) > 1:
+        if common_keys and known_outside and not known_inside and len(objects) > 1:
             yield JsonTable("", _records_of_columns(objects, name), others)
-        elif common_keys and has_keys and name:
+        elif is_keyed and name:
             yield JsonTable("", _with_keys(list(parent), list(parent.values()), name))
-        elif common_keys and has_keys:
+        elif is_keyed:
             yield JsonTable("", _with_keys(list(objects), list(objects.values()), name), others)
         yield from self._table_of_lists(parent)
 
     def _table_of_lists(self, parent: JsonObject) -> Iterator[JsonTable]:
         """Yield the table whose columns are the object's lists, if those with known names are of one length."""
         lists = {key: value for key, value in islice(parent.items(), _SAMPLED_NAMES) if _is_filled_list(value)}
-        known_lists = [value for key, value in lists.items() if self._recognise([key])]
-        lengths = {len(value) for value in known_lists}
-        if len(lengths) != 1 or any(isinstance(value[0], dict) for value in known_lists):
+        known_lists = {key: value for key, value in lists.items() if self._recognise([key])}
+        lengths = {len(value) for value in known_lists.values()}
+        if len(lengths) != 1 or any(isinstance(value[0], dict) for value in known_lists.values()):
             return
+        has_outcomes = not _OUTCOMES.isdisjoint(map(slug, known_lists))
+        if len(known_lists) == 1 and not has_outcomes:
+            return  # These are the paragraphs or the labels of one report.
         columns = {key: value for key, value in lists.items() if len(value) in lengths}
         records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         yield JsonTable("", records, {key: value for key, value in parent.items() if key not in columns})
@@ -245,6 +253,10 @@ def _tells_an_event(names: list[str]) -> bool:
 
 def _is_named_for_records(name: str) -> bool:
     return _last_part(name) in _LISTS_OF_RECORDS
+
+
+def _path(parent_name: str, key: str) -> str:
+    return f"{parent_name}.{key}" if parent_name else key
 
 
 def _last_part(name: str) -> str:

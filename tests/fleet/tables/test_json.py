@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgate.fleet.tables import json_cells
-from tests.support.tables import read_cells
+from tests.support.tables import read_cells, read_contents
 
 REPORTS = [
     {"robot": "r1", "description": "The tote tipped over"},
@@ -65,6 +65,13 @@ def test_values_beside_keyed_records_apply_to_each_except_the_files_id(records_i
     assert records_in(document)[1] == {"file.id": "day-3", "checkpoint": "v1", "record key": "t2", "success": "False"}
 
 
+def test_a_list_beside_keyed_records_is_named_as_not_read(tmp_path):
+    document = {"incidents": KEYED, "crew": [{"who": "day shift", "size": 3}]}
+    contents = read_contents(tmp_path / "a.json", json.dumps(document).encode())
+    assert len(contents.rows) == 2
+    assert list(contents.unread_sheets) == ["crew"]
+
+
 def test_a_key_fills_in_only_for_a_missing_id(records_in):
     document = {"a": REPORTS[0] | {"id": "R-7"}, "b": REPORTS[1]}
     assert [record["id"] for record in records_in(document)] == ["R-7", "b"]
@@ -82,6 +89,8 @@ def test_a_broken_record_among_keyed_ones_is_a_flawed_row(tmp_path):
         {"type": "collision", "speed": [0.1, 0.2], "time": [1, 2]},
         {"robot": {"id": "r1"}, "details": {"description": "It fell"}},
         {"incident": {"description": "It fell"}},
+        {"id": "R-1", "description": ["It fell.", "Nobody was near."]},
+        {"robot": {"id": "r1", "type": "arm"}, "task": {"id": "t1", "type": "pick"}},
         {"details": {"description": "It fell"}, "history": {"h1": {"type": "opened"}, "h2": {"type": "closed"}}},
     ],
 )
