@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SHOWN = 10
 """The most files, quarantined rows and unmatched checkpoints that the text lists."""
-_INTERNAL_RECEIPT_KEYS = {"expectations", "stamp", "suites_sha256"}
+_INTERNAL_RECEIPT_KEYS = {"expectations", "follows", "stamp", "suites_sha256"}
 
 
 def choose_mappings(
@@ -196,7 +196,9 @@ def _file_lines(result: "IngestResult") -> Iterator[str]:
     from simgate.fleet.receipts import describe_totals
 
     receipts = result.receipts if len(result.receipts) <= MAX_SHOWN else result.read
-    damaged_first = sorted(receipts, key=lambda receipt: not any(note.startswith("Damaged") for note in receipt.notes))
+    damaged_first = sorted(
+        receipts, key=lambda receipt: not any(note.startswith(("Damaged", "Incomplete")) for note in receipt.notes)
+    )
     shown_notes: set[str] = set()
     for receipt in damaged_first[:MAX_SHOWN]:
         yield f"{receipt.source}: {receipt.account}"

@@ -44,6 +44,9 @@ class FileContents:
     """How many rows a custom suite quarantined. They are the last rows of `quarantine`."""
     validations: list[dict[str, Any]] = field(default_factory=list)
     """The results of the custom expectations, for the Data Docs."""
+    recording: str | None = None
+    follows: str | None = None
+    """For a part of a split bag, these two go into its receipt."""
 
     def labelled_rows(self, new: pl.DataFrame, quarantine: pl.DataFrame) -> pl.DataFrame:
         """Return each row's place and all that identifies it, with `is_new` true if it is in `new` or `quarantine`."""

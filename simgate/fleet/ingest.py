@@ -29,6 +29,8 @@ from simgate.fleet.receipts import Receipt
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
 from simgate.fleet.sources.files import BAG_SUFFIXES, FileRole, classify_files, open_source, suffix_of
 from simgate.fleet.sources.seen import SeenFiles
+from simgate.fleet.splits.parts import PartPlan
+from simgate.fleet.splits.split_bags import SplitBags
 from simgate.fleet.store import FleetStore
 from simgate.fleet.suite_quarantine import add_outcomes
 from simgate.fleet.suites import Suites, load_suites
@@ -156,6 +158,9 @@ class _Ingester:
         self._plugins = workspace.remembered(FleetPlugins)
         self._read_ahead = ReadAhead()
         self._checked_deployments: set[str] = set()
+        self._part_receipts: dict[str, Receipt] = {}
+        self._local_bags = {entry.source for entry in store.receipts if entry.unit == "message" and not entry.stamp}
+        self._refused_sha256s = {unread.sha256 for unread in store.still_unread() if unread.cause == "refused"}
         self._receipt_by_sha256 = {receipt.sha256: receipt for receipt in store.receipts}
         self._sha256_by_stamp = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in store.receipts}
         self._lost_files = [unread for unread in store.still_unread() if unread.cause == "lost"]
@@ -165,6 +170,8 @@ class _Ingester:
         self, files: Sequence[tuple[FileSource, SourceFile, FileRole]], on_progress: Callable[[int, int], None]
     ) -> None:
         saved_at = time.monotonic()
+        readable = ((source, file) for source, file, role in files if role == "read")
+        self._split_bags = SplitBags(readable, self._store, self._plugins, self._plan_part)
         try:
             for done, (source, file, role) in enumerate(files, start=1):
                 if not self._read_ahead and self._fetch_for_reading_ahead(source, file, role):
@@ -230,7 +237,7 @@ class _Ingester:
                 return
             mapping = mapping.with_path_constants(file.name)
             self._check_deployments(mapping)
-            if not self._answer_from_cache(source, file, mapping):
+            if not self._add_as_part(file) and not self._answer_from_cache(source, file, mapping):
                 read_as = _reader_of(mapping)
                 self.result.receipts.append(self._fetch_and_add(source, file, mapping))
         except StillWriting as error:
@@ -250,6 +257,39 @@ class _Ingester:
         if mapping.deployments and mapping.deployments not in self._checked_deployments:
             read_deployments(self._root / mapping.deployments)
             self._checked_deployments.add(mapping.deployments)
+
+    def _plan_part(self, source: FileSource, file: SourceFile) -> PartPlan | None:
+        """Return a bag's mapping, and its hash if it is already ingested, or None if it cannot be read with others."""
+        try:
+            mapping = self._mapping_for(file.name).with_path_constants(file.name)
+            self._check_deployments(mapping)
+        except InputError:
+            return None
+        sha256 = self._seen_files.sha256(file) or self._sha256_by_stamp.get((file.name, file.stamp or None))
+        if not sha256 and file.name in self._local_bags:  # It may only have been touched, or checked out again.
+            with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
+                sha256 = hash_file(path)
+                self._seen_files.remember(file, sha256)
+        if mapping.kind not in (None, "log") or (sha256 in self._refused_sha256s and not self._retry):
+            return None
+        receipt = self._receipt_as_duplicate(sha256, file, mapping)
+        if receipt and receipt.mapping_sha256 != mapping.sha256:
+            return None  # It was ingested with a mapping that this ingest lacks.
+        return PartPlan(mapping, known_sha256=sha256 if receipt else None)
+
+    def _add_as_part(self, file: SourceFile) -> bool:
+        """Ingest a part of a split bag together with its neighbours. Return whether the file was read in that way."""
+        for reading in self._split_bags.read_up_to(file):
+            part = reading.part
+            self._seen_files.remember(part.file, reading.sha256)
+            receipt = self._receipt_as_duplicate(reading.sha256, part.file, part.mapping)
+            if not receipt or receipt.mapping_sha256 == part.mapping.sha256:
+                receipt = self._add(reading.contents, reading.analysis, part.file, reading.sha256, part.mapping)
+            self._part_receipts[part.file.name] = receipt
+        if file.name not in self._part_receipts:
+            return False
+        self.result.receipts.append(self._part_receipts.pop(file.name))
+        return True
 
     def _answer_from_cache(self, source: FileSource, file: SourceFile, mapping: SourceMapping) -> bool:
         """Repeat an unchanged file's receipt or refusal without fetching it. Return whether that was possible."""
@@ -281,7 +321,7 @@ class _Ingester:
             return None
         if any(file.name == lost.source or sha256 == lost.sha256 for lost in self._lost_files):
             return None
-        if earlier.may_have_lost_repeats and has_same_mapping:
+        if (earlier.may_have_lost_repeats or earlier.skipped_protobuf) and has_same_mapping:
             return None
         have_suites_changed = earlier.suites_sha256 and earlier.suites_sha256 != self._suites.sha256
         if (self._retry or have_suites_changed) and earlier.quarantined and has_same_mapping:
@@ -335,6 +375,8 @@ class _Ingester:
             new = new_incident_rows(
                 contents, analysis.incidents, self._store, sha256, mapping.deployments, was_read_before=bool(earlier)
             )
+        if contents.recording and self._receipt_as_duplicate(sha256, file, mapping):
+            new = replace(new, rows_taken=0)  # It is a part that was read again for the sake of its neighbour.
         receipt = Receipt(
             source=file.name,
             stamp=file.stamp if file.name.startswith("s3://") else "",
@@ -354,6 +396,8 @@ class _Ingester:
             expectations=tuple(contents.expectations.values()),
             sheets=tuple(contents.sheets),
             last_unrun=contents.last_unrun,
+            recording=contents.recording,
+            follows=contents.follows or (earlier.follows if earlier else None),
             restores=self._restore_lost_files(file, sha256, contents.total_rows),
             suites_sha256=self._suites.sha256 if contents.failed_suite else None,
         )
@@ -456,5 +500,14 @@ def _changes_the_store(receipt: Receipt, earlier: Receipt | None, new: NewRows) 
     """Return whether a reading adds anything to the `earlier` reading of the same content."""
     if not earlier or len(new.records) or len(new.remarks) or receipt.restores:
         return True
-    compared = ("mapping_sha256", "suites_sha256", "quarantined", "may_have_lost_repeats")
+    if receipt.recording and receipt.notes != earlier.notes:
+        return True
+    compared = (
+        "mapping_sha256",
+        "suites_sha256",
+        "quarantined",
+        "may_have_lost_repeats",
+        "skipped_protobuf",
+        "follows",
+    )
     return any(getattr(earlier, name) != getattr(receipt, name) for name in compared)

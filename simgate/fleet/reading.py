@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from simgate.errors import InputError
 from simgate.fleet.contents import FileContents
@@ -24,7 +25,10 @@ from simgate.fleet.table_reading import Postpone, read_table
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.text import count, short_list
 
-_MAX_BYTES_IN_MEMORY = 64 << 20
+if TYPE_CHECKING:
+    from simgate.fleet.logs.bags import BagRecorder, MessageAccount
+
+MAX_BYTES_IN_MEMORY = 64 << 20
 """A log's samples beyond this go to a temporary file."""
 
 
@@ -46,20 +50,18 @@ def read_file(
     Without `contract` the rows are not checked, and a cell that cannot be read counts as blank. The custom `suites`
     check tables, and not bags. With `postpone`, a table's contents are complete only once its collector has finished.
     """
-    with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, prefix="simgate-") as spool:
+    with tempfile.SpooledTemporaryFile(MAX_BYTES_IN_MEMORY, prefix="simgate-") as spool:
         contents = FileContents(Log(spool))
         with unpacked(path) as plain_path:
             suffix = suffix_of(name)
-            read_bag = _find_bag_reader(plain_path)
+            read_bag = find_bag_reader(plain_path)
             if suffix in plugins.readers:
                 with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
                     table_path = write_as_parquet(plugins.readers[suffix], plain_path, Path(scratch))
                     log_mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
                     read_table(table_path, log_mapping, contents, contract, suites, vocabulary=vocabulary)
             elif read_bag:
-                bag_info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
-                contents.log.metadata |= sqlite_bag.read_custom_data(bag_info)
-                _read_bag(plain_path, read_bag, mapping, contents)
+                _read_bag(plain_path, name, source, read_bag, mapping, contents)
             elif suffix in BAG_SUFFIXES:
                 raise InputError(
                     "it does not start as an MCAP file, a ROS 2 database or a ROS 1 bag of version 2 does."
@@ -73,7 +75,7 @@ def read_file(
         yield contents
 
 
-def _find_bag_reader(path: Path) -> ReadBag | None:
+def find_bag_reader(path: Path) -> ReadBag | None:
     """Return the reader of the bag format that the file's first bytes announce, if any."""
     head = read_head(path)
     for reader in BAG_READERS:
@@ -82,27 +84,39 @@ def _find_bag_reader(path: Path) -> ReadBag | None:
     return None
 
 
-def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, contents: FileContents) -> None:
+def _read_bag(
+    path: Path, name: str, source: FileSource, read_bag: ReadBag, mapping: SourceMapping, contents: FileContents
+) -> None:
     from simgate.fleet.logs.bags import BagRecorder  # The ROS types take a while to import.
 
     if mapping.kind not in (None, "log"):
         raise InputError(f"it is a robot's log, and cannot be read as {mapping.kind}.")
-    bag = Bag()
     recorder = BagRecorder(contents.log.recording_of(None), mapping)
-    recorder.add_messages(read_bag(path, bag))
+    bag = new_bag(name, source, recorder)
+    account = recorder.add_messages(read_bag(path, bag))
+    describe_bag(contents, bag, account, recorder)
+    contents.log.metadata |= bag.metadata
 
+
+def new_bag(name: str, source: FileSource, recorder: "BagRecorder") -> Bag:
+    """Return what a reader fills in for the file `name`, with the custom data of the metadata.yaml beside it."""
+    info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
+    return Bag(recorder.needs, metadata=sqlite_bag.read_custom_data(info))
+
+
+def describe_bag(contents: FileContents, bag: Bag, account: "MessageAccount", recorder: "BagRecorder") -> None:
+    """Fill in a file's counts, notes and quarantine from the account of its messages."""
     contents.unit = "message"
-    contents.good_rows = recorder.read.total()
-    contents.total_rows = contents.good_rows + recorder.skipped.total() + len(recorder.unreadable)
+    contents.good_rows = account.read.total()
+    contents.total_rows = account.total
     if bag.damage:
         if not contents.total_rows:
             raise InputError(f"{bag.damage[0]}, before its first message.")
         messages = count(contents.total_rows, "message")
         contents.notes.append(
-            f"Damaged: {short_list(bag.damage)}. {messages} could be read, the last of them at {recorder.last_time}."
+            f"Damaged: {short_list(bag.damage)}. {messages} could be read, the last of them at {account.last_time}."
         )
-    contents.notes += recorder.notes()
-    contents.log.metadata |= bag.metadata
+    contents.notes += recorder.notes(account)
     contents.quarantine = QUARANTINE.of(
-        {"row": number, "sheet": topic, "reason": reason} for number, topic, reason in recorder.unreadable
+        {"row": number, "sheet": topic, "reason": reason} for number, topic, reason in account.unreadable
     )

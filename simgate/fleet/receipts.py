@@ -41,6 +41,15 @@ class Receipt(RecordPart):
     """The hashes of the files whose rows a damaged batch had lost, and which this reading brought back."""
     suites_sha256: str | None = None
     """The hash of the custom suites, if they quarantined rows. When it changes, the file is read again."""
+    recording: str | None = None
+    """The parts of a split bag that were read as one recording share this id."""
+    follows: str | None = None
+    """Identifies the part of a split bag that was read before this one, so that their border is examined only once."""
+
+    @property
+    def skipped_protobuf(self) -> bool:
+        """Whether a release that could not decode Protobuf left out topics of the file. It is then read again."""
+        return any("encoded as 'protobuf'" in note for note in self.notes)
 
     @property
     def account(self) -> str:

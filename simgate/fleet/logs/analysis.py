@@ -42,15 +42,15 @@ def analyse_log(
     log: Log, mapping: SourceMapping, detect: bool = True, plugins: FleetPlugins | None = None
 ) -> LogAnalysis:
     """Pick an excerpt of each robot's motion from a log and, with `detect`, find the log's incidents."""
-    file_labels = _file_labels(log, mapping)
-    start = _parse_start(file_labels.pop("start", None), mapping)
+    labels_of_file = file_labels(log, mapping)
+    start = _parse_start(labels_of_file.pop("start", None), mapping)
     settings = mapping.detectors
     plugin_detectors = plugins.detectors if plugins else {}
     incidents: list[dict[str, object]] = []
     excerpts = []
     policy_excerpts: list[PolicyExcerpt] = []
     for recording in log.recordings.values():
-        labels = dict(file_labels)
+        labels = dict(labels_of_file)
         if recording.robot:
             labels["robot"] = recording.robot
 
@@ -86,7 +86,7 @@ def _policy_excerpt(
     return PolicyExcerpt(clip, robot=labels.get("robot"), task=labels.get("task"), origin=labels["origin"], time=time)
 
 
-def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
+def file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
     """Return the labels of the whole file: from the mapping's constants, which include the path's, or from metadata."""
     metadata = {}
     for key, value in log.metadata.items():

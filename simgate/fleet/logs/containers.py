@@ -25,18 +25,20 @@ _DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {
 _BYTES_PER_READ = 1 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # It is looked up for each message, and its identity is the quickest key.
 class Topic:
     """A topic of a bag, with all that is needed to decode its messages."""
 
     name: str
     type: str
     encoding: str
-    """How its messages are encoded: cdr, ros1, json, or in a way that simgate does not decode."""
+    """How its messages are encoded: cdr, ros1, protobuf, json, or in a way that simgate does not decode."""
     definition: str = ""
     """The text that defines the message type, if the file has it."""
     is_idl: bool = False
     """Whether the definition is in IDL. Otherwise it is in the .msg format."""
+    descriptors: bytes = b""
+    """What defines a Protobuf type: a serialized FileDescriptorSet."""
 
 
 Message = tuple[Topic, int, bytes | memoryview]
@@ -45,8 +47,10 @@ Message = tuple[Topic, int, bytes | memoryview]
 
 @dataclass
 class Bag:
-    """What a reader learns about a bag besides its messages. The reader fills it in as it goes."""
+    """What is needed from a bag, and what its reader learns besides the messages. The reader fills that in."""
 
+    needs: Callable[[Topic], bool] = lambda topic: True
+    """Says whether a topic's messages are decoded. For the others, a reader may yield empty data."""
     metadata: dict[str, str] = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
     """Each entry says what could not be read, and at which byte."""

@@ -3,16 +3,19 @@
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.msg import normalize_msgtype
+from rosbags.typesys.store import Typestore
 
 from simgate.errors import InputError, describe_error
-from simgate.fleet import limits
-from simgate.fleet.logs.containers import Topic, decompress
-from simgate.fleet.packing import ZSTD_MAGIC
+from simgate.fleet.logs.containers import Topic
+from simgate.fleet.logs.fixed_layout import FixedLayout, find_layout
+from simgate.fleet.logs.flattening import FlatMessage
+from simgate.fleet.logs.protobuf_messages import make_protobuf_decoder
 
 Decode = Callable[[bytes | memoryview], Any]
 _IDL_SEPARATOR = "=" * 80 + "\n"
@@ -23,49 +26,74 @@ def short_type(topic: Topic) -> str:
     return topic.type.replace("/msg/", "/").replace(".", "/")
 
 
-def make_decoder(topic: Topic, definitions: Mapping[str, str]) -> Decode:
-    """Return a function that decodes the topic's messages. `definitions` has the types that the file lacks."""
-    if topic.encoding == "json":
-        return lambda data: json.loads(bytes(data))
-    if topic.encoding not in ("cdr", "ros1"):
-        raise InputError(f"its messages are encoded as '{topic.encoding}', and simgate decodes CDR, ROS 1 and JSON")
-    decoders = _ros_decoders(topic, definitions)
+class Decoder:
+    """Decodes the messages of one topic. `definitions` has the ROS types that the file lacks."""
 
-    def decode(data: bytes | memoryview) -> object:
-        if data[:4] == ZSTD_MAGIC:  # rosbag2 can compress each message by itself.
-            data = decompress("zstd", data, limits.IN_MEMORY_BYTES)
+    def __init__(self, topic: Topic, definitions: Mapping[str, str]) -> None:
+        self._ros_types: list[_RosType] = []
+        self.decode: Decode
+        if topic.encoding == "json":
+            self.decode = lambda data: json.loads(bytes(data))
+        elif topic.encoding == "protobuf":
+            self.decode = make_protobuf_decoder(topic.type, topic.descriptors)
+        elif topic.encoding in ("cdr", "ros1"):
+            self._ros_types = _ros_types(topic, definitions)
+            self.decode = self._decode_ros
+        else:
+            raise InputError(
+                f"its messages are encoded as '{topic.encoding}', and simgate decodes CDR, ROS 1, Protobuf and JSON"
+            )
+
+    def layout_of(self, data: bytes, flat: FlatMessage) -> FixedLayout | None:
+        """Return the layout of the message that was just decoded to `flat`, if its like can be read in bulk."""
+        if not self._ros_types:
+            return None
+        ros_type = self._ros_types[0]
+        return find_layout(data, flat, ros_type.name, ros_type.store.fielddefs, ros_type.is_cdr)
+
+    def _decode_ros(self, data: bytes | memoryview) -> object:
         try:
-            return decoders[0](data)
+            return self._ros_types[0].decode(data)
         except SerdeError:
-            decoders.reverse()  # Try the other definition, and try it first for the next message.
-            return decoders[0](data)
-
-    return decode
+            self._ros_types.reverse()  # Try the other definition, and try it first for the next message.
+            return self._ros_types[0].decode(data)
 
 
-def _ros_decoders(topic: Topic, definitions: Mapping[str, str]) -> list[Decode]:
-    """Return a decoder for the file's definition of the type, and then one for the standard definition.
+@dataclass(frozen=True)
+class _RosType:
+    """One definition of a message type, with a store of its own, since two publishers may define a type in two ways."""
 
-    A file's definition of a standard type can be wrong. Either decoder is left out if it cannot be built.
+    name: str
+    store: Typestore
+    is_cdr: bool
+
+    def decode(self, data: bytes | memoryview) -> object:
+        deserialize = self.store.deserialize_cdr if self.is_cdr else self.store.deserialize_ros1
+        return deserialize(data, self.name)
+
+
+def _ros_types(topic: Topic, definitions: Mapping[str, str]) -> list[_RosType]:
+    """Return the file's definition of the type, and then the standard definition.
+
+    A file's definition of a standard type can be wrong. Either is left out if it cannot be built.
     """
     extra_definitions = tuple(definitions.items())
-    decoders = []
+    ros_types = []
     for definition in dict.fromkeys((topic.definition, "")):
         try:
-            decoders.append(_build_decoder(topic.type, topic.encoding, definition, topic.is_idl, extra_definitions))
+            ros_types.append(_build_type(topic.type, topic.encoding, definition, topic.is_idl, extra_definitions))
         except InputError:
             is_standard = short_type(topic).replace("/", "/msg/") in _standard_types(topic.encoding)
             can_fall_back = definition and is_standard
-            if not decoders and not can_fall_back:
+            if not ros_types and not can_fall_back:
                 raise
-    return decoders
+    return ros_types
 
 
 @functools.lru_cache(maxsize=256)
-def _build_decoder(
+def _build_type(
     type_name: str, encoding: str, definition: str, is_idl: bool, extra_definitions: Sequence[tuple[str, str]]
-) -> Decode:
-    """Build a decoder with a type store of its own, since two publishers may define one type in two ways."""
+) -> _RosType:
     try:
         type_name = normalize_msgtype(type_name)
         types = dict(_standard_types(encoding))
@@ -81,8 +109,7 @@ def _build_decoder(
         raise
     except Exception as error:  # The parser raises many kinds.
         raise InputError(f"the definition of {type_name} cannot be read ({describe_error(error)[:200]})") from error
-    decode: Callable[[Any, str], object] = store.deserialize_cdr if encoding == "cdr" else store.deserialize_ros1
-    return lambda data: decode(data, type_name)
+    return _RosType(type_name, store, is_cdr=encoding == "cdr")
 
 
 @functools.cache

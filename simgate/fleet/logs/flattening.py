@@ -1,8 +1,8 @@
-"""Flatten a decoded message, whether from ROS or from JSON, into its numbers and its texts."""
+"""Flatten a decoded message, whether from ROS, Protobuf or JSON, into its numbers and its texts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,6 +12,18 @@ _LONGEST_ARRAY = 1000
 """A longer array is a picture or a scan, and is left out."""
 _JOINT_NAME_FIELDS = ("name", "names", "joint_names", "joints")
 _IGNORED_FIELDS = ("__msgtype__", "header", "layout")
+
+
+class NamedCode(int):
+    """The value of an enum: a number that also has a name."""
+
+    name: str
+
+    def __new__(cls, number: int, name: str) -> Self:
+        """Give `number` its name."""
+        code = super().__new__(cls, number)
+        code.name = name
+        return code
 
 
 @dataclass

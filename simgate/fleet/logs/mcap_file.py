@@ -26,9 +26,11 @@ _RECORD_HEADER = struct.Struct("<BQ")
 """A record's opcode, and the length of its body."""
 _MESSAGE_HEADER = struct.Struct("<HIQQ")
 """Channel, sequence number, log time and publish time. `mcap`'s parser for messages would triple the time to read."""
+_MESSAGE_HEADER_BYTES = _MESSAGE_HEADER.size
+_MESSAGE_OPCODE = int(Opcode.MESSAGE)
 _FOOTER_BODY_BYTES = 20
 _NEEDED_OPCODES = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK, Opcode.METADATA)
-_CHUNK_OPCODES = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE)
+_CHUNK_OPCODES = (_MESSAGE_OPCODE, Opcode.SCHEMA, Opcode.CHANNEL)
 _LAST_OPCODE = max(Opcode)
 _FIRST_PRIVATE_OPCODE = 0x80
 """From here on, the format leaves the opcodes to applications."""
@@ -54,7 +56,10 @@ def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
                 return
             end = start + _RECORD_HEADER.size + length
             is_complete = end <= file_size
-            if opcode in _NEEDED_OPCODES and (is_complete or opcode == Opcode.CHUNK):
+            times_only = parser.messages_from_index(file, start) if opcode == Opcode.CHUNK else None
+            if times_only:
+                yield from times_only
+            elif opcode in _NEEDED_OPCODES and (is_complete or opcode == Opcode.CHUNK):
                 length = min(length, file_size - start)
                 check_record_size(length)
                 try:
@@ -77,11 +82,15 @@ class _RecordParser:
         self._bag = bag
         self._schemas: dict[int, records.Schema] = {}
         self._topics: dict[int, Topic] = {}
+        self._unneeded_chunks: dict[int, records.ChunkIndex] = {}
         self._messages_stated = 0
         self._messages_read = 0
 
     def read_summary(self, file: IO[bytes], file_size: int) -> None:
-        """Learn the topics that a complete file repeats at its end, so that none is lost with a damaged chunk."""
+        """Learn from the end of a complete file its topics, and which chunks have none that is needed.
+
+        This way no topic is lost with a chunk that is damaged or passed over.
+        """
         file.seek(max(file_size - _FOOTER_BODY_BYTES - len(MAGIC), 0))
         tail = file.read()
         if not tail.endswith(MAGIC):
@@ -91,10 +100,47 @@ class _RecordParser:
             if not summary_start:
                 return
             file.seek(min(summary_start, file_size))
+            chunks = []
             for opcode, body in _split_records(memoryview(file.read(limits.COMPANION_BYTES))):
                 self._define(opcode, body)
                 if opcode == Opcode.STATISTICS:
                     self._messages_stated = records.Statistics.read(_as_stream(body)).message_count
+                elif opcode == Opcode.CHUNK_INDEX:
+                    chunks.append(records.ChunkIndex.read(_as_stream(body)))
+            unneeded = {channel for channel, topic in self._topics.items() if not self._bag.needs(topic)}
+            for chunk in chunks:
+                if chunk.message_index_offsets and chunk.message_index_offsets.keys() <= unneeded:
+                    self._unneeded_chunks[chunk.chunk_start_offset] = chunk
+
+    def messages_from_index(self, file: IO[bytes], chunk_start: int) -> list[Message] | None:
+        """Return the messages of a chunk that has no needed topic, without their data, from the index that follows it.
+
+        Return None if the chunk itself has to be read. The file's position stays as it was.
+        """
+        chunk = self._unneeded_chunks.get(chunk_start)
+        if not chunk or chunk.message_index_length > limits.COMPANION_BYTES:
+            return None
+        position = file.tell()
+        entries = []
+        try:
+            file.seek(chunk_start + chunk.chunk_length)
+            indexes = [
+                records.MessageIndex.read(_as_stream(body))
+                for opcode, body in _split_records(memoryview(file.read(chunk.message_index_length)))
+                if opcode == Opcode.MESSAGE_INDEX
+            ]
+        except _DAMAGE_ERRORS:
+            return None
+        finally:
+            file.seek(position)
+        if {index.channel_id for index in indexes} != chunk.message_index_offsets.keys():
+            return None
+        for index in indexes:
+            entries += [(offset, index.channel_id, time_ns) for time_ns, offset in index.records]
+        if not all(chunk.message_start_time <= time_ns <= chunk.message_end_time for _, _, time_ns in entries):
+            return None
+        self._messages_read += len(entries)
+        return [(self._topics[channel], time_ns, b"") for _, channel, time_ns in sorted(entries)]
 
     def check_message_count(self) -> None:
         """Note messages that the summary counts and that were lost to damage which nothing else has shown."""
@@ -110,7 +156,7 @@ class _RecordParser:
         elif opcode == Opcode.MESSAGE:
             channel_id, _, time_ns, _ = _MESSAGE_HEADER.unpack_from(body)
             self._messages_read += 1
-            yield self._topics[channel_id], time_ns, body[_MESSAGE_HEADER.size :]
+            yield self._topics[channel_id], time_ns, body[_MESSAGE_HEADER_BYTES:]
         elif opcode == Opcode.METADATA:
             record = records.Metadata.read(_as_stream(body))
             for key, value in record.metadata.items():
@@ -127,7 +173,11 @@ class _RecordParser:
                 raise ValueError("the chunk is not what was written")
         bytes_understood = 0
         for opcode, body in _split_records(plain):
-            if opcode != Opcode.CHUNK:
+            if opcode == _MESSAGE_OPCODE:  # Nearly all records are messages, and a call of `parse` for each is slow.
+                channel_id, _, time_ns, _ = _MESSAGE_HEADER.unpack_from(body)
+                self._messages_read += 1
+                yield self._topics[channel_id], time_ns, body[_MESSAGE_HEADER_BYTES:]
+            elif opcode != Opcode.CHUNK:
                 yield from self.parse(opcode, body)
             if opcode in _CHUNK_OPCODES or opcode >= _FIRST_PRIVATE_OPCODE:
                 bytes_understood += _RECORD_HEADER.size + len(body)
@@ -148,6 +198,7 @@ class _RecordParser:
                 encoding=channel.message_encoding,
                 definition=schema.data.decode(errors="replace") if schema.encoding.startswith("ros") else "",
                 is_idl=schema.encoding == "ros2idl",
+                descriptors=schema.data if schema.encoding == "protobuf" else b"",
             )
 
 

@@ -6,6 +6,8 @@ without a limit.
 """
 
 import io
+import re
+import struct
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +19,13 @@ from simgate.fleet.logs.containers import Bag, Message, Topic, check_record_size
 
 MAGIC = b"#ROSBAG V2.0\n"
 _DAMAGE_ERRORS = (ReaderError, EOFError, KeyError, ValueError)
+_MESSAGE_START = re.compile(
+    rb"\x26\0\0\0(?:\x04\0\0\0op=\x02\x09\0\0\0conn=(....)|\x09\0\0\0conn=(....)\x04\0\0\0op=\x02)"
+    rb"\x0d\0\0\0time=(.{12})",
+    re.DOTALL,
+)
+"""The header of a message as the usual writers spell it, and the length of its data. Splitting each header is slow."""
+_TIME_AND_LENGTH = struct.Struct("<III")
 
 
 def read_ros1(path: Path, bag: Bag) -> Iterator[Message]:
@@ -90,6 +99,15 @@ def _parse_chunk(header: Header, data: bytes, topics: dict[int, Topic]) -> Gener
     is_intact = len(plain) >= stated_size
     try:
         while chunk.tell() < len(plain):
+            usual = _MESSAGE_START.match(plain, chunk.tell())
+            if usual:
+                seconds, nanoseconds, length = _TIME_AND_LENGTH.unpack(usual[3])
+                end = chunk.seek(usual.end() + length)
+                if end > len(plain):
+                    return False
+                topic = topics[int.from_bytes(usual[1] or usual[2], "little")]
+                yield topic, seconds * 10**9 + nanoseconds, plain[usual.end() : end]
+                continue
             record_header = _read_header(chunk)
             record_data = read_bytes(chunk, read_uint32(chunk))
             yield from _parse_record(record_header, record_data, topics)

@@ -4,12 +4,14 @@ This module queries the database itself. The reader in `rosbags` refuses a file 
 messages that are still in the write-ahead log.
 """
 
+import functools
+import json
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -19,6 +21,11 @@ from simgate.fleet.logs.containers import Bag, Message, Topic
 from simgate.system.text import decode
 
 MAGIC = b"SQLite format 3\0"
+_MESSAGES_QUERY = """
+    SELECT topic_id, timestamp, CASE WHEN topic_id IN (SELECT value FROM json_each(?)) THEN data ELSE x'' END
+    FROM messages ORDER BY id
+"""
+"""Takes the ids of the needed topics. SQLite does not read the pages of the other topics' data."""
 
 
 def read_sqlite(path: Path, bag: Bag) -> Iterator[Message]:
@@ -32,8 +39,9 @@ def read_sqlite(path: Path, bag: Bag) -> Iterator[Message]:
                 f"it does not open as a ROS 2 bag ({error}). Is it cut short, or another database?"
             ) from error
         file_size = path.stat().st_size
+        needed_ids = [topic_id for topic_id, topic in topics.items() if bag.needs(topic)]
         try:
-            rows = database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id")
+            rows = database.execute(_MESSAGES_QUERY, [json.dumps(needed_ids)])
             for topic_id, time_ns, data in rows:
                 yield topics[topic_id], int(time_ns), data
         except (sqlite3.DatabaseError, KeyError, TypeError):
@@ -69,9 +77,23 @@ def _read_topics(database: sqlite3.Connection) -> dict[int, Topic]:
 
 def read_custom_data(info: bytes | None) -> dict[str, str]:
     """Return what `ros2 bag record --custom-data` wrote in a bag's metadata.yaml, whose content is `info`."""
+    entries = _bag_information(info).get("custom_data")
+    if not isinstance(entries, dict):
+        return {}
+    return {str(key): str(value) for key, value in entries.items() if not isinstance(value, dict | list)}
+
+
+def read_part_names(info: bytes | None) -> list[str]:
+    """Return the names of the files that a bag's metadata.yaml lists. Old versions put the folder before each."""
+    paths = _bag_information(info).get("relative_file_paths")
+    if not isinstance(paths, list):
+        return []
+    return [PureWindowsPath(path).name for path in paths if isinstance(path, str)]
+
+
+@functools.lru_cache(maxsize=1)  # Each part of a split bag asks for the same file.
+def _bag_information(info: bytes | None) -> dict[str, object]:
     try:
-        metadata = YAML(typ="safe").load(decode(info or b""))
-        entries = metadata["rosbag2_bagfile_information"]["custom_data"]
-        return {str(key): str(value) for key, value in entries.items() if not isinstance(value, dict | list)}
-    except (YAMLError, KeyError, TypeError, AttributeError, ValueError, RecursionError):
+        return dict(YAML(typ="safe").load(decode(info or b""))["rosbag2_bagfile_information"])
+    except (YAMLError, KeyError, TypeError, ValueError, RecursionError):
         return {}  # The messages do not depend on it.

@@ -9,7 +9,7 @@ from simgate.fleet.logs import naming
 from simgate.fleet.logs.containers import Topic
 from simgate.fleet.logs.decoding import short_type
 from simgate.fleet.logs.flags import Flag, flags_from_mapping, flags_from_name
-from simgate.fleet.logs.flattening import FlatMessage
+from simgate.fleet.logs.flattening import FlatMessage, NamedCode
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.cells import UNITS, YES_NO, word_key
@@ -29,6 +29,7 @@ _STANDARD_PACKAGES = (
 """How the names of the standard message types begin."""
 _STANDARD_TYPES_READ = (
     "JointState",
+    "JointStates",
     "JointTrajectory",
     "Wrench",
     "WrenchStamped",
@@ -52,6 +53,8 @@ class TopicFields:
     """The factor that converts a number to simgate's unit, by the same index."""
     derived: dict[Channel, Callable[[FlatMessage], float]] = field(default_factory=dict)
     """For each flag, a function that returns 1 if it is raised, 0 if it is not, and NaN if that is unknown."""
+    derived_from: dict[Channel, int] = field(default_factory=dict)
+    """For each flag that is a number and not a text, the index of that number."""
     texts: dict[str, _ReadText] = field(default_factory=dict)
     """For each field such as `checkpoint` or `message`, a function that returns its text."""
     matched_addresses: set[str] = field(default_factory=set)
@@ -97,7 +100,7 @@ def select_fields(topic: Topic, flat: FlatMessage, mapping: SourceMapping) -> To
     readers = {address: _number_reader(index) for index, address in enumerate(number_addresses)}
     for path in flat.texts:
         readers[f"{topic.name}.{path}"] = _text_reader(path)
-    _select_flags(fields, topic, readers, mapping)
+    _select_flags(fields, topic, number_addresses, readers, mapping)
     _select_columns(fields, number_addresses, readers, mapping)
     return fields
 
@@ -134,6 +137,8 @@ def _guess_signals(topic: Topic, paths: Sequence[tuple[str, str | None]]) -> dic
         return _trajectory_commands(paths)
     if type_name.endswith("MultiArray"):
         return {index: Channel("command", str(index)) for index in range(len(paths))} if is_command else {}
+    if type_name.endswith("/JointStates"):
+        paths = [_field_and_joint(path) if joint is None else (path, joint) for path, joint in paths]
     signals = {}
     for index, (path, joint) in enumerate(paths):
         channel = naming.guess_channel(f"command {path}" if is_command else path)
@@ -141,6 +146,14 @@ def _guess_signals(topic: Topic, paths: Sequence[tuple[str, str | None]]) -> dic
             signals[index] = replace(channel, name=joint) if joint else channel
     names = [f"{path}.{joint}" if joint else path for path, joint in paths]
     return naming.rename_duplicates(signals, [name.rstrip(".") for name in names])
+
+
+def _field_and_joint(path: str) -> tuple[str, str | None]:
+    """Split a path in Foxglove's JointStates, such as joints.elbow.position, into the field and its joint."""
+    if not path.startswith("joints."):
+        return path, None
+    joint, _, field_name = path.removeprefix("joints.").rpartition(".")
+    return field_name, joint or None
 
 
 def _trajectory_commands(paths: Sequence[tuple[str, str | None]]) -> dict[int, Channel]:
@@ -154,7 +167,14 @@ def _trajectory_commands(paths: Sequence[tuple[str, str | None]]) -> dict[int, C
     return commands
 
 
-def _select_flags(fields: TopicFields, topic: Topic, readers: Mapping[str, _ReadText], mapping: SourceMapping) -> None:
+def _select_flags(
+    fields: TopicFields,
+    topic: Topic,
+    number_addresses: list[str],
+    readers: Mapping[str, _ReadText],
+    mapping: SourceMapping,
+) -> None:
+    index_of = {address: index for index, address in enumerate(number_addresses)}
     for address, read in readers.items():
         flags = [] if mapping.flags else _guess_flags(topic, address)
         for pattern, meaning in mapping.flags.items():
@@ -163,7 +183,10 @@ def _select_flags(fields: TopicFields, topic: Topic, readers: Mapping[str, _Read
                 flags = flags_from_mapping(meaning)
                 break
         for flag in flags:
-            fields.derived[Channel("flag", flag.type, address)] = _flag_reader(read, flag)
+            channel = Channel("flag", flag.type, address)
+            fields.derived[channel] = _flag_reader(read, flag, index_of.get(address))
+            if address in index_of:
+                fields.derived_from[channel] = index_of[address]
 
 
 def _guess_flags(topic: Topic, address: str) -> list[Flag]:
@@ -191,18 +214,26 @@ def _select_columns(
 
 
 def _number_reader(index: int) -> _ReadText:
-    return lambda flat: str(flat.numbers[index])
+    def number_as_text(flat: FlatMessage) -> str:
+        number = flat.numbers[index]
+        return number.name if isinstance(number, NamedCode) else str(number)
+
+    return number_as_text
 
 
 def _text_reader(path: str) -> _ReadText:
     return lambda flat: flat.texts.get(path, "")
 
 
-def _flag_reader(read: _ReadText, flag: Flag) -> Callable[[FlatMessage], float]:
+def _flag_reader(read: _ReadText, flag: Flag, index: int | None) -> Callable[[FlatMessage], float]:
+    """Return the function that reads a flag. An enum, which is at `index`, counts by its name and by its number."""
+
     def flag_value(flat: FlatMessage) -> float:
-        word = word_key(read(flat))
+        words = [word_key(read(flat))]
+        if index is not None and isinstance(flat.numbers[index], NamedCode):
+            words.append(word_key(str(int(flat.numbers[index]))))
         if flag.values is not None:
-            return float(word in flag.values)
-        return {"true": 1.0, "false": 0.0}.get(YES_NO.get(word, ""), math.nan)
+            return float(not flag.values.isdisjoint(words))
+        return {"true": 1.0, "false": 0.0}.get(YES_NO.get(words[-1], ""), math.nan)
 
     return flag_value
