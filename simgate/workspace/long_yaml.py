@@ -14,6 +14,8 @@ from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.resolver import VersionedResolver
 
+_REPARSED_CHARACTERS = 100_000
+"""Up to this length, ruamel.yaml has the last word on any text that libyaml refuses."""
 _EXCERPT_CHARACTERS = 1000
 _LIBYAML = getattr(pyyaml, "CBaseLoader", pyyaml.BaseLoader)  # PyYAML may have been built without it.
 
@@ -23,10 +25,13 @@ class TooLargeError(Exception):
 
 
 def compose_all(text: str, max_depth: int, max_values: int) -> list[Node] | None:
-    """Return the root of each document, or None if the text uses one of the few forms that libyaml does not know."""
+    """Return the root of each document, or None if the text may use one of the few forms that libyaml does not know."""
     try:
         return list(_Composer(pyyaml.parse(text, _LIBYAML), max_depth, max_values).documents())
     except pyyaml.MarkedYAMLError as error:
+        is_half_an_emoji = "escape code" in str(error.problem)  # JSON writes an emoji as two escapes.
+        if len(text) <= _REPARSED_CHARACTERS or is_half_an_emoji:
+            return None
         mark = error.problem_mark
         line = "".join(text.splitlines()[mark.line : mark.line + 1]) if mark else ""
         excerpt = line.strip()[:_EXCERPT_CHARACTERS]

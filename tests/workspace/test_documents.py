@@ -8,6 +8,7 @@ from simgate.errors import InputError
 from simgate.workspace import documents
 
 PADDING = "#" * documents.LONG_TEXT_CHARACTERS + "\n"
+LONGER_PADDING = "#" * 100_000 + "\n"
 SCALARS = st.sampled_from(
     ["no", "on", "1e-3", "010", "0o10", "1_000", "1:30", "~", "2026-01-05", "'1'", "!!str 1", "! 1", "a:b", "é", ".inf"]
 )
@@ -36,9 +37,9 @@ def test_both_parsers_give_the_same_values_and_lines(tmp_path, first, second):
     assert long[0].line_of(["more", "b", 1]) == 7
 
 
-@pytest.mark.parametrize("line", ["a: [::1, b?c]", "a: &x.y 1", "%YAML 1.1\n---\na: no"])
+@pytest.mark.parametrize("line", ["a: [::1, b?c]", "a: &x.y 1", '{"a": "\\ud83d\\ude00"}', "%YAML 1.1\n---\na: no"])
 def test_forms_of_one_version_of_yaml_keep_their_meaning(tmp_path, line):
-    assert parse(tmp_path / "a.yaml", f"{line}\n{PADDING}")[0].value == parse(tmp_path / "a.yaml", line)[0].value
+    assert parse(tmp_path / "a.yaml", f"{line}\n{LONGER_PADDING}")[0].value == parse(tmp_path / "a.yaml", line)[0].value
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_forms_of_one_version_of_yaml_keep_their_meaning(tmp_path, line):
 def test_a_long_file_is_refused_with_its_cause(tmp_path, monkeypatch, text, complaint):
     monkeypatch.setattr(documents, "MAX_VALUES", 1000)
     with pytest.raises(InputError, match=complaint):
-        parse(tmp_path / "a.yaml", PADDING + text)
+        parse(tmp_path / "a.yaml", LONGER_PADDING + text)
 
 
 def test_only_the_first_of_very_many_problems_are_listed(tmp_path):

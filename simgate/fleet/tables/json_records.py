@@ -10,6 +10,8 @@ from simgate.fleet.tables.json_cells import NumberedRecord, Unreadable, sheet_of
 from simgate.fleet.tables.json_shapes import find_tables
 from simgate.fleet.tables.lines import TextFile
 
+_COMMENT_MARKS = ("//", "#")
+
 
 def _refuse_conflicting_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     members = dict(pairs)
@@ -39,12 +41,23 @@ def read_json(file: TextFile, recognise: Recognise) -> list[Sheet]:
 
 def _is_json_lines(file: TextFile) -> bool:
     """Say whether one of the first two lines is a whole object, and not an item of a list that the first opens."""
-    lines = (line for line in file.lines(limits.IN_MEMORY_BYTES) if line.strip())
+    lines = (line for line in _lines_of_document(file) if line.strip())
     first = next(lines, "")
     second = next(lines, "")
     if not second or first.rstrip().endswith(("[", ":")):
         return False
     return _is_whole_object(first.lstrip()) or _is_whole_object(second)
+
+
+def _lines_of_document(file: TextFile) -> Iterator[str]:
+    """Yield the lines, with a blank one in place of each comment at the top."""
+    lines = file.lines(limits.IN_MEMORY_BYTES)
+    for line in lines:
+        if line.strip() and not line.lstrip().startswith(_COMMENT_MARKS):
+            yield line
+            break
+        yield "\n"
+    yield from lines
 
 
 def _is_whole_object(line: str) -> bool:
@@ -54,7 +67,7 @@ def _is_whole_object(line: str) -> bool:
 def _load_document(file: TextFile) -> object:
     limits.check(file.path.stat().st_size, limits.IN_MEMORY_BYTES, "bytes of JSON", "Save it as JSON Lines.")
     try:
-        return _parse_json("".join(file.lines(limits.IN_MEMORY_BYTES)))
+        return _parse_json("".join(_lines_of_document(file)))
     except RecursionError as error:
         raise InputError(f"it is nested more than {limits.NESTING} deep.") from error
     except ValueError as error:
@@ -71,7 +84,7 @@ def _records_of_lines(file: TextFile) -> Iterator[NumberedRecord]:
 def _parse_line(line: str) -> object:
     """Return a line's value. A blank line or a comment is an empty record."""
     stripped = line.strip()
-    if not stripped or stripped.startswith(("//", "#")):
+    if not stripped or stripped.startswith(_COMMENT_MARKS):
         return {}
     try:
         return _parse_json(stripped.removesuffix(","))

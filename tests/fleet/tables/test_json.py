@@ -72,6 +72,10 @@ def test_a_list_beside_keyed_records_is_named_as_not_read(tmp_path):
     assert list(contents.unread_sheets) == ["crew"]
 
 
+def test_a_comment_above_a_document_does_not_make_it_json_lines(records_in):
+    assert records_in("// exported nightly\n" + json.dumps(KEYED)) == WITH_KEYS
+
+
 def test_a_key_fills_in_only_for_a_missing_id(records_in):
     document = {"a": REPORTS[0] | {"id": "R-7"}, "b": REPORTS[1]}
     assert [record["id"] for record in records_in(document)] == ["R-7", "b"]
