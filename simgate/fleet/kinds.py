@@ -32,7 +32,8 @@ class KindGuesser:
         self._sheet = sheet
         self._mapping = mapping
         self._slugs = header_slugs(sheet.headers)
-        self._signals = list(naming.guess_signals(sheet.headers).values())
+        named_like_signals = naming.guess_signals(sheet.headers)
+        self._signals = [channel for index, channel in named_like_signals.items() if not self._has_words(index)]
 
     def sure_kind(self) -> TableKind | None:
         """Return the table's kind, or None if it leaves that open. The first rule that applies wins."""
@@ -87,6 +88,11 @@ class KindGuesser:
             if set(self._slugs).intersection(USUAL_HEADERS[kind][name]).difference(ignoring):
                 return True
         return False
+
+    def _has_words(self, index: int) -> bool:
+        """Say whether most of a column's filled cells have no digit, as those under `State` in an address."""
+        cells = sample_of(self._sheet, index)
+        return 2 * sum(not any(map(str.isdigit, cell)) for cell in cells) > len(cells)
 
     def _is_inferred(self, kind: TableKind, name: str) -> bool:
         """Say whether a column looks like this field, and is filled in on most rows."""

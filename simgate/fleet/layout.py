@@ -123,7 +123,7 @@ def _sheets_named(name: str, sheets: list[Sheet]) -> list[Sheet]:
 
 
 def _find_layout(sheet: Sheet, mapping: SourceMapping, is_checkpoint: IsCheckpoint) -> TableLayout:
-    kind = mapping.kind or _guess_kind(sheet, mapping)
+    kind = mapping.kind or _guess_kind(sheet, mapping, is_checkpoint)
     columns, scales = _find_fields(sheet, mapping, kind)
     if columns.keys().isdisjoint(("successes", "rate", "percent")):
         # With no count of successes, such a column numbers the trials or counts the attempts within one.
@@ -286,13 +286,16 @@ def _is_in_degrees(header: str, unit: str) -> bool:
     return "°" in header or "deg" in words or "degrees" in words
 
 
-def _guess_kind(sheet: Sheet, mapping: SourceMapping) -> TableKind:
+def _guess_kind(sheet: Sheet, mapping: SourceMapping, is_checkpoint: IsCheckpoint) -> TableKind:
     guesser = KindGuesser(sheet, mapping)
     kind = guesser.sure_kind()
     if kind:
         return kind
     likeliest = guesser.likeliest_kind()
-    starter = starter_advice(sheet, mapping, likeliest, _find_fields(sheet, mapping, likeliest)[0])
+    columns, _ = _find_fields(sheet, mapping, likeliest)
+    if likeliest == "incidents" and _names_a_make(sheet, mapping, columns, is_checkpoint):
+        del columns["checkpoint"]
+    starter = starter_advice(sheet, mapping, likeliest, columns)
     raise InputError(f"simgate cannot tell what it holds. Say so with --as trials, incidents or log. {starter}")
 
 

@@ -76,13 +76,24 @@ def trials_in(rows: pl.DataFrame) -> list[Trial]:
     return _expand_counts(_distinct_rows(rows))
 
 
+def _labels_of(row: Trial) -> tuple[object, ...]:
+    return tuple(row[name] for name in _IDENTITY)
+
+
 def _distinct_rows(rows: pl.DataFrame) -> list[Trial]:
-    """Return the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out."""
+    """Return the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out.
+
+    An id that rows with other outcomes share too, such as the name of a run, is no trial's own. Its rows all count.
+    """
+    all_rows = [row | {"ref": row["id"]} for row in rows.iter_rows(named=True)]
+    outcomes = defaultdict(set)
+    for row in all_rows:
+        outcomes[_labels_of(row), row["version"]].add(row["success"])
     distinct = []
     earlier_cells = set()
-    for row in rows.iter_rows(named=True):
-        row["ref"] = row.pop("id")
-        if row["ref"] is None or row["cells"] not in earlier_cells:
+    for row in all_rows:
+        has_own_id = row["ref"] is not None and len(outcomes[_labels_of(row), row["version"]]) == 1
+        if not has_own_id or row["cells"] not in earlier_cells:
             distinct.append(row)
         earlier_cells.add(row["cells"])
     return distinct

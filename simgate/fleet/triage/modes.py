@@ -145,7 +145,7 @@ CAUSES: dict[Category, str] = {
 
 SEVERITY_WORDS: dict[Severity, str] = {
     "severe": "injure|injury|hurt|bruise|bleed|fracture|laceration|hospital|hospitalise|hospitalize|ambulance|"
-    f"amputate|amputation|fatality|killed|stitches|concussion|sprain|wound|electrocute|smoke|burning|"
+    f"amputate|amputation|death|casualty|fatality|killed|stitches|concussion|sprain|wound|electrocute|smoke|burning|"
     f"flames|blood|bled|paramedic|unconscious|swollen|bandage|scald|bodypart, "
     f"urgent care, emergency room, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {_PERSON}, "
     "severity|priority|risk|impact critical|severe|highest|catastrophic",

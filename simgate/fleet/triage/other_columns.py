@@ -10,6 +10,8 @@ _DENIAL = re.compile(
     re.IGNORECASE,
 )
 """How an answer begins that does not affirm the harm which its header asks about."""
+_OPTION_CODE = re.compile(r"[ _][A-Z]([ _]\d)?$")
+"""A box such as 'Lighting A' is one of a form's choices, and its header does not say which."""
 
 
 def evidence_in(details: str | None, vocabulary: Vocabulary) -> str:
@@ -21,8 +23,9 @@ def evidence_in(details: str | None, vocabulary: Vocabulary) -> str:
     parts = []
     for part in (details or "").split("; "):
         _, separator, answer = part.partition(": ")
-        needs_header = not separator or (not _DENIAL.match(answer) and names_harm(part, vocabulary))
-        parts.append(part if needs_header else answer)
+        tells_of_harm = not _DENIAL.match(answer) and names_harm(part, vocabulary)
+        is_ticked_box = not separator and not _OPTION_CODE.search(part)
+        parts.append(part if tells_of_harm or is_ticked_box else answer)
     return "; ".join(parts)
 
 
