@@ -14,6 +14,7 @@ import polars as pl
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe_error
 from simgate.fleet import data_docs, gx_process
+from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.column_readings import unread_headers
 from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments
@@ -360,6 +361,7 @@ class _Ingester:
                 suites=self._suites,
                 vocabulary=self._vocabulary,
                 postpone=fetched.unchecked.append,
+                is_checkpoint=lambda name: bool(match_checkpoint(name, self._checkpoints)),
             )
             fetched.contents = fetched.resources.enter_context(reading)
 

@@ -173,15 +173,6 @@ def _exported_again(trials: list[_Trial], recorded: list[_Trial], source: str) -
         yield from same_ids or _with_robot_renamed(trials, of_robot)
     for of_file in _group_by(recorded, lambda old: old.row["source_sha256"]).values():
         yield from _with_labels_dropped(trials, of_file)
-        if of_file[0].row["source"] == source:
-            yield from _with_task_added(trials, of_file)
-
-
-def _with_task_added(trials: list[_Trial], recorded: list[_Trial]) -> list[_Trial]:
-    """Return the trials that repeat those of an earlier version of their file, which was read without its tasks."""
-    with_task = [trial for trial in trials if trial.row["task"]]
-    without_task = [old for old in recorded if not old.row["task"]]
-    return [trial for trial, _ in _pair_off(with_task, without_task, _day_and_outcome, lambda new, old: True)]
 
 
 def _with_same_ids_and_outcomes(trials: list[_Trial], recorded: list[_Trial], has_same_name: bool) -> list[_Trial]:

@@ -175,6 +175,8 @@ def _reasons_for_quarantine(
         reasons[_place(lookalike)] = _LOOKALIKE
     for trial in _with_other_session(in_file, related, on_record.remarks):
         reasons[_place(trial)] = _LOOKALIKE
+    for trial in _with_task_added(unrelated, stored.filter(is_attributed(on_record.checkpoints), source=source)):
+        reasons[_place(trial)] = _LOOKALIKE
     for trial, column in _with_other_cells(in_file, related, on_record.remarks, source):
         reasons[_place(trial)] = _OTHER_CELL.format(column=column)
 
@@ -202,6 +204,16 @@ def _with_other_session(in_file: list[Trial], related: pl.DataFrame, remarks: pl
     unchanged_groups = {trial["group"] for trial in in_file if trial["session"] in sessions_by_group[trial["group"]]}
     for trial in in_file:
         if trial["session"] and sessions_by_group[trial["group"]] and trial["group"] not in unchanged_groups:
+            yield trial
+
+
+def _with_task_added(trials: list[Trial], of_same_name: pl.DataFrame) -> Iterator[Trial]:
+    """Yield the trials that an earlier version of their file had, when its tasks were not given or not read."""
+    unpaired = Counter(of_same_name.select("group", "success").iter_rows())
+    for trial in trials:
+        key = (_group_of(trial | {"task": None}), trial["success"]) if unpaired and trial["task"] else None
+        if key and unpaired[key]:
+            unpaired[key] -= 1
             yield trial
 
 
@@ -255,6 +267,11 @@ def _counts_of(row: Trial) -> tuple[int | None, int]:
     return int(row["successes"]), int(total)
 
 
+def _group_of(row: Trial) -> str:
+    labels = [str(row[name]) if name == "time" else word_key(str(row[name])) for name in _IDENTITY]
+    return hash_value(labels)[:20]
+
+
 def _expand_counts(rows: list[Trial]) -> list[Trial]:
     """Return the single trials, each with its id and group. A row such as '45 of 50' gives 50 of them."""
     for row in rows:
@@ -264,8 +281,7 @@ def _expand_counts(rows: list[Trial]) -> list[Trial]:
     occurrences: Counter[str] = Counter()
     trials = []
     for row in rows:
-        labels = [str(row[name]) if name == "time" else word_key(str(row[name])) for name in _IDENTITY]
-        group = hash_value(labels)[:20]
+        group = _group_of(row)
         version = row["version"] or 0
         for index in range(row["trials"]):
             success = None if row["successes"] is None else index < row["successes"]
