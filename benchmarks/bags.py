@@ -11,7 +11,6 @@ import argparse
 import json
 import math
 import resource
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import SIMGATE, scratch_workspace
+from harness import SIMGATE, run_timed, scratch_workspace
 from mcap.reader import make_reader
 from mcap.writer import Writer
 from rosbags import rosbag1, rosbag2
@@ -33,6 +32,7 @@ from simgate.fleet.mapping import NO_MAPPING
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.folder import FolderSource
+from simgate.workspace.folder import WorkspaceFolder
 
 RATE_HZ = 500
 PICTURE_BYTES = 100_000
@@ -155,10 +155,10 @@ def simgate_read(path: Path) -> int:
 
 
 def simgate_ingest(path: Path) -> int:
-    """Hash and read the file, run every detector and store the result. Return how many messages were taken."""
-    with scratch_workspace(empty=True) as workspace:
-        result = ingest_files(workspace, [str(path)], lambda _name: NO_MAPPING, checkpoints=[], retry=False)
-        incidents = result.store.incidents()["type"].to_list()
+    """Hash and read the file, run every detector and store the result here. Return the messages taken."""
+    workspace = WorkspaceFolder(Path.cwd())
+    result = ingest_files(workspace, [str(path)], lambda _name: NO_MAPPING, checkpoints=[], retry=False)
+    incidents = result.store.incidents()["type"].to_list()
     if incidents != ["protective_stop"]:
         raise SystemExit(f"The bag has one protective stop, and ingest found {incidents}. {result.refused}")
     return result.receipts[0].taken
@@ -167,21 +167,28 @@ def simgate_ingest(path: Path) -> int:
 PASSES: dict[str, Callable[[Path], int]] = {"library": library_pass, "read": simgate_read, "ingest": simgate_ingest}
 
 
+def peak_memory_kib() -> int:
+    """Return this process's peak memory. `getrusage` would count from its parent's."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status["VmHWM"].split()[0])
+
+
 def time_pass(name: str, path: Path) -> None:
     """Run one pass in this process, and print its figures as JSON."""
     import_module("simgate.fleet.splits.joining")  # simgate imports its decoders only when it meets a bag.
     started_s = time.process_time()
     messages = PASSES[name](path)
     cpu_s = time.process_time() - started_s
-    peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    peak_gb = peak_memory_kib() * 1024 / 1e9
     print(json.dumps({"messages": messages, "cpu_s": cpu_s, "peak_gb": peak_gb}))
 
 
-def command_cpu_s(root: Path, path: Path) -> float:
+def command_cpu_s(path: Path) -> float:
     """Return the CPU time of the whole `simgate ingest`, with its start-up and the processes that it starts."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([SIMGATE, "ingest", path], cwd=root, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with scratch_workspace(empty=True) as workspace:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        run_timed(SIMGATE, "ingest", path, cwd=workspace.root)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
@@ -195,8 +202,8 @@ def measure(name: str, size_gb: float | None) -> None:
         runs = {}
         for pass_name in PASSES:
             command = [sys.executable, __file__, "--time", pass_name, str(path)]
-            runs[pass_name] = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-        whole_s = command_cpu_s(workspace.root, path)
+            runs[pass_name] = run_timed(*command, cwd=workspace.root).json()
+        whole_s = command_cpu_s(path)
         file_gb = path.stat().st_size / 1e9
     if len({run["messages"] for run in runs.values()}) != 1:
         raise SystemExit(f"The passes disagree on the number of messages: {runs}")

@@ -26,7 +26,7 @@ def preview_files(
 ) -> CommandOutput:
     """Preview the first files at these paths. The exit status says whether any of them would be refused."""
     previewer = Previewer(workspace, mapping_for, read_checkpoints(workspace))
-    files = list(previewer.files_at(paths))
+    files = previewer.files_at(paths)
     previews = [previewer.preview(source, file) for source, file in files[:MAX_FILES]]
     not_previewed = len(files) - len(previews)
 

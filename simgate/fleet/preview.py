@@ -1,6 +1,6 @@
 """Read files as an ingest would, and keep nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -17,6 +17,8 @@ from simgate.fleet.reading import read_file
 from simgate.fleet.records import QUARANTINE, REPORTED, TRIALS
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
 from simgate.fleet.sources.files import classify_files, open_source
+from simgate.fleet.splits.parts import PartPlan
+from simgate.fleet.splits.split_bags import PartReading, SplitBags
 from simgate.fleet.store import FleetStore
 from simgate.fleet.suites import load_suites
 from simgate.fleet.triage.view import triaged_by_words
@@ -30,7 +32,7 @@ FIRST_ROWS = 5
 
 @dataclass(frozen=True)
 class FilePreview:
-    """What an ingest would make of one file, if it were the only one."""
+    """What an ingest would make of one file, if it came alone or with the other parts of its split bag."""
 
     source: str
     refusal: str | None = None
@@ -60,17 +62,26 @@ class Previewer:
         self._plugins = workspace.remembered(FleetPlugins)
         self._suites = load_suites(workspace)
         self._vocabulary = load_vocabulary(workspace.vocabulary)
+        self._split_bags = SplitBags([], self._store, self._plugins, self._plan_part)
+        self._part_previews: dict[str, FilePreview] = {}
 
-    def files_at(self, addresses: Sequence[str]) -> Iterator[tuple[FileSource, SourceFile]]:
-        """Yield the tables and logs among these files, folders and S3 prefixes."""
+    def files_at(self, addresses: Sequence[str]) -> list[tuple[FileSource, SourceFile]]:
+        """Return the tables and logs among these files, folders and S3 prefixes, and note the split bags among them."""
+        files = []
         for address in addresses:
             source = open_source(address, self._root)
             for file, role in classify_files(source.list_files(), self._plugins.readers):
                 if role == "read" or (role == "other" and self._mapping_for(file.name).files):
-                    yield source, file
+                    files.append((source, file))
+        self._split_bags = SplitBags(files, self._store, self._plugins, self._plan_part)
+        return files
 
     def preview(self, source: FileSource, file: SourceFile) -> FilePreview:
         """Return what one file would add, or why it would be refused."""
+        for reading in self._split_bags.read_up_to(file):
+            self._part_previews[reading.part.file.name] = self._preview_part(reading)
+        if file.name in self._part_previews:
+            return self._part_previews.pop(file.name)
         try:
             mapping = self._mapping_for(file.name).with_path_constants(file.name)
             with (
@@ -91,7 +102,24 @@ class Previewer:
             return FilePreview(file.name, refusal=str(error))
         except OSError as error:
             return FilePreview(file.name, refusal=f"it cannot be read: {error.strerror}.")
+        return self._describe(file, contents, new)
 
+    def _plan_part(self, _source: FileSource, file: SourceFile) -> PartPlan | None:
+        try:
+            mapping = self._mapping_for(file.name).with_path_constants(file.name)
+        except InputError:
+            return None
+        return PartPlan(mapping, known_sha256=None) if mapping.kind in (None, "log") else None
+
+    def _preview_part(self, reading: PartReading) -> FilePreview:
+        detected = reading.analysis.incidents
+        deployments = reading.part.mapping.deployments
+        new = new_incident_rows(
+            reading.contents, detected, self._store, reading.sha256, deployments, was_read_before=False
+        )
+        return self._describe(reading.part.file, reading.contents, new)
+
+    def _describe(self, file: SourceFile, contents: FileContents, new: NewRows) -> FilePreview:
         return FilePreview(
             source=file.name,
             kind=contents.kind,

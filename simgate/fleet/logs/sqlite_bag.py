@@ -13,12 +13,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path, PureWindowsPath
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from simgate.errors import InputError
 from simgate.fleet.logs.containers import Bag, Message, Topic
 from simgate.system.text import decode
+from simgate.workspace.documents import parse_text
 
 MAGIC = b"SQLite format 3\0"
 _MESSAGES_QUERY = """
@@ -94,6 +92,6 @@ def read_part_names(info: bytes | None) -> list[str]:
 @functools.lru_cache(maxsize=1)  # Each part of a split bag asks for the same file.
 def _bag_information(info: bytes | None) -> dict[str, object]:
     try:
-        return dict(YAML(typ="safe").load(decode(info or b""))["rosbag2_bagfile_information"])
-    except (YAMLError, KeyError, TypeError, ValueError, RecursionError):
+        return dict(parse_text(decode(info or b""), "metadata.yaml")["rosbag2_bagfile_information"])
+    except (InputError, KeyError, TypeError, ValueError, RecursionError):
         return {}  # The messages do not depend on it.

@@ -213,6 +213,11 @@ def test_a_bag_in_a_bucket_is_one_recording(workspace, simgate, run, split, s3, 
     assert simgate("ingest", f"s3://{bucket.name}")["read"] == 0
 
 
+def test_a_preview_joins_the_parts_as_an_ingest_does(simgate, run, split):
+    deliver(split(2, stops=[(3, 5)]), run)
+    assert [file["new"] for file in simgate("ingest", "inbox", "--preview")["files"]] == [1, 0]
+
+
 def test_series_follow_the_numbers_the_dates_of_ros_1_or_else_the_list():
     dated = ["a_2026-01-05-10-00-00_9.bag", "a_2026-01-05-10-05-00_10.bag", "a_2026-01-06-08-00-00_0.bag"]
     listed = ["z.mcap", "b_7.mcap"]
