@@ -22,7 +22,8 @@ def declared_shards(
         run = (targets.checkpoint_of(row).sha256, row["run"] or "")
         scenario = _scenario_of(row, targets)
         if harness:
-            for name in [str(number) for number in harness.finished_shards] or [None]:
+            finished: list[str | None] = [str(number) for number in harness.finished_shards]
+            for name in finished or [None]:
                 scenarios_by_shard[run, name, harness.shards].append(scenario)
         elif row["shard"]:
             scenarios_by_shard[run, row["shard"], row["shards"]].append(scenario)

@@ -54,7 +54,7 @@ class _Config(_Part):
 
 
 class _Results(_Part):
-    benchmark: str = ""
+    benchmark: str | None = None
     tasks: list[_Task]
     config: _Config | None = None
     shard: _Shard | None = None
@@ -100,13 +100,14 @@ def read_harness_results(document: dict[str, Any]) -> HarnessResults | None:
     episodes = [episode for task in results.tasks for episode in task.episodes]
     endings = {number: _ending_in_harness(episode) for number, episode in enumerate(episodes, 1)}
 
+    benchmark = results.benchmark or ""
     config = results.config or _Config()
     seed = (config.params or {}).get("seed", document.get("seed"))
     shards, finished_shards = _shards_in(results)
     nested_keys = [key for key, value in (results.model_extra or {}).items() if isinstance(value, dict | list)]
     return HarnessResults(
         sheet=_sheet_of(records),
-        run=results.benchmark if seed is None else f"{results.benchmark} seed {seed}",
+        run=benchmark if seed is None else f"{benchmark} seed {seed}",
         endings={number: ending for number, ending in endings.items() if ending},
         shards=shards,
         finished_shards=finished_shards,

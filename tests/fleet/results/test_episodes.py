@@ -31,6 +31,12 @@ def test_numbered_tasks_are_judged_apart(workspace, simgate, text, flags, expect
     assert tally(workspace) == (3, 1, 0)
 
 
+def test_the_advice_on_an_unknown_column_of_tasks_does_not_pool_them(workspace, simgate):
+    text = "env,episode,success\njar,0,0\nlid,0,1\n"
+    assert "If all its rows are of one task" in take(workspace, simgate, text, "--checkpoint", "v1")["error"]
+    assert "name it as `task`" in take(workspace, simgate, text, "--checkpoint", "v1", "--task", "all")["error"]
+
+
 def test_rows_that_share_an_id_are_reported(workspace, simgate):
     answer = take(workspace, simgate, "env,episode,success\njar,0,0\nlid,0,0\n", "--checkpoint", "v1", "--task", "all")
     assert "Counted once: 1 row" in answer["notes"][0]
