@@ -42,6 +42,8 @@ _SENSOR_ERROR_BY_UNIT = {"m": 0.01, "rad": 0.02, "m/s": 0.1, "rad/s": 0.2, "N": 
 _SENSOR_ERROR_OF_UNKNOWN_UNIT = 0.01
 _PUSH_M_S2 = (2.0, 6.0)
 """The force of a push, for each kilogram of the body that it acts on."""
+_VISIT_S = (0.6, 1.2)
+"""How long a person reaches in. A robot that rightly waits for one who stays could never finish."""
 _ON_THE_MAIN_BODY = ("added_mass", "push", "centre_of_mass")
 
 
@@ -92,6 +94,8 @@ def choose_mild_faults(
     chosen = []
     for names in causes.choices:
         spec = next(_offered_faults(task, names, declared), None)
+        if spec and spec.name == "person" and DURATION not in spec.values:
+            spec = spec.with_value(DURATION, Uniform(_VISIT_S))
         if spec:
             chosen.append(spec)
 

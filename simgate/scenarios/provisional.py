@@ -191,7 +191,7 @@ def _plan_scenarios(incident: _Incident, task: TaskSpec, declared_causes: Declar
     if task.imported:
         return (
             f"the episodes of {task.name} are imported, so simgate can apply no fault. Run such episodes in your "
-            f"simulator, import them under a condition, and give that {_WRITE_A_SCENARIO}"
+            "simulator, import them under a condition, and name the incident under `incidents` in that scenario"
         )
     first_plan = _plan_as_first_released(incident, task)
     if first_plan is None:

@@ -10,7 +10,10 @@ class UsualCauses:
     """The faults that usually cause a failure mode."""
 
     choices: tuple[tuple[str, ...], ...]
-    """A scenario takes one fault from each of these lists, where the task offers one. The likeliest comes first."""
+    """A scenario takes one fault from each of these lists, where the task offers one. The likeliest comes first.
+
+    A fault for which `mild_faults.py` has no range of its own is taken only where someone has declared it plausible.
+    """
     measures: tuple[str, ...] = ()
     """The measurements that can explain the mode. The first that an incident has is used."""
     category: str | None = None
@@ -24,6 +27,7 @@ _WEAK = ("actuator_saturation", "weak_gain")
 _SLIPPERY = ("friction", "slip", "friction_patch")
 _LOST = ("lost_commands", "sensor_dropout", "jitter")
 _HARD_TO_SEE = ("dim_light", "glare", "shadow", "occlusion", "motion_blur", "texture", "pixel_noise")
+_GARBLED = ("instruction_misheard", "instruction_typos")
 _SENSOR_MEASURES = ("noise_m", "dropout_s", "latency_s")
 
 _COLLISION = UsualCauses((("obstacle", "walker", *_BIASED), _LATE), ("obstacle_height_m", "latency_s"), "content")
@@ -56,8 +60,8 @@ CAUSES_BY_MODE = {
     "saturation": UsualCauses((_WEAK, _LOADED), ("payload_kg",)),
     "tracking_error": UsualCauses((("weak_gain", "backlash", "deadband", "joint_friction", *_LATE),), ("payload_kg",)),
     "overheating": UsualCauses((("thermal_fade", *_WEAK),)),
-    WRONG_OBJECT: UsualCauses((("clutter",),)),
-    WRONG_TASK: UsualCauses(()),
+    WRONG_OBJECT: UsualCauses((("clutter",), _GARBLED)),
+    WRONG_TASK: UsualCauses((_GARBLED,)),
     STALL: UsualCauses((), ("payload_kg",)),
 }
 

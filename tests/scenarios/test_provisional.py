@@ -130,6 +130,18 @@ def test_a_policys_own_mistake_is_guarded_by_the_plain_task(mode):
     assert faults_for(BARE, mode=mode) == {}
 
 
+def test_errors_in_the_instruction_guard_a_wrong_task_only_where_the_team_calls_them_plausible():
+    task = replace(BARE, instruction="Open the door.")
+    declared = DeclaredCauses(parse_faults({"instruction_typos": {"share": {"uniform": [0.0, 0.2]}}}, task))
+    assert faults_for(task, mode="wrong_task") == {}
+    assert faults_for(task, declared, mode="wrong_task") == {("instruction_typos", "instruction"): {"share": (0, 0.05)}}
+
+
+def test_the_person_of_a_near_miss_leaves_so_that_a_robot_that_waits_can_finish():
+    task = replace(BARE, physical_faults={"person": ("person",)})
+    assert faults_for(task, mode="near_miss")["person", "person"]["duration_s"] == (0.6, 1.2)
+
+
 def test_a_fast_task_keeps_its_earlier_scenario_and_gains_a_mild_one():
     scenarios, _ = made_for(BARE, mode="latency")
     assert {scenario.id: scenario.faults[0].values["seconds"].bounds for scenario in scenarios} == {
