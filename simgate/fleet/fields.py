@@ -166,7 +166,7 @@ _RESULT_FIELDS = {
     "error": Field("text", "error errors n-errors num-errors"),
     "error_count": Field("text", "errors n-errors num-errors error-count errored exceptions num-exceptions"),
     "reason": Field("text", "failure-reason fail-reason termination-reason end-reason reason"),
-    "task": replace(_SHARED["task"], headers=f"{_SHARED['task'].headers} task-idx task-index"),
+    "task": Field("name", f"{_TRIAL_FIELDS['task'].headers} task-idx task-index"),
     "suite": Field("name", "suite task-suite task-suite-name task-group benchmark"),
     "shard": Field("text", "shard shard-id shard-index shard-idx"),
     "shards": Field("count", "shards num-shards n-shards shard-count shard-total total-shards"),

@@ -5,6 +5,8 @@ import pytest
 from tests.support.imports import decided, take, tally
 from tests.support.workspaces import set_params
 
+pytestmark = pytest.mark.slow
+
 HEADER = "task,policy,episode,success,violation,shard,num_shards\n"
 
 
@@ -16,7 +18,6 @@ def missing(workspace, simgate, rows, *flags, header=HEADER, name="results.csv")
     return take(workspace, simgate, header + rows, *flags, name=name)["incomplete"]
 
 
-@pytest.mark.slow
 def test_the_gate_ships_only_once_every_shard_has_arrived(workspace, simgate):
     take(workspace, simgate, "task,policy,episodes,successes,domain\njar,v1,60,60,real\n")
     for number in (0, 1):
