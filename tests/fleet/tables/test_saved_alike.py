@@ -49,6 +49,7 @@ def test_a_records_own_id_comes_before_its_key(tmp_path):
     assert read_contents(tmp_path / "a.json", json.dumps(keyed).encode()).rows["id"].to_list() == ["T-a", "T-b"]
 
 
+@pytest.mark.slow
 def test_an_inbox_of_these_formats_is_ingested_once(workspace, simgate, tmp_path):
     inbox = tmp_path / "sent"
     inbox.mkdir()
