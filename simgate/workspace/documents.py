@@ -150,6 +150,12 @@ def parse_all(path: Path) -> list[ParsedDocument]:
     return [ParsedDocument(path, value, node) for value, node in parsed if value is not None]
 
 
+def parse_text(text: str, name: str) -> Any:
+    """Return the value of the first document in a text, or None if it has none. Errors call the text `name`."""
+    parsed = _parse(Path(name), text)
+    return parsed[0][0] if parsed else None
+
+
 def dump(value: object, inline: bool = True) -> str:
     """Return a value as YAML. With `inline`, a list or a mapping of plain values goes on one line."""
     yaml = YAML(typ="safe", pure=True)
