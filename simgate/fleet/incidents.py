@@ -47,8 +47,10 @@ def incidents_from_reports(rows: pl.DataFrame) -> list[dict[str, Any]]:
     first_ids: dict[str, str] = {}
     repeats: Counter[str] = Counter()
     incidents = []
-    for row in rows.filter(pl.col("id").is_null() | pl.col("cells").is_first_distinct()).iter_rows(named=True):
+    for row in rows.iter_rows(named=True):
         ref = row["id"]
+        if ref is not None and row["cells"] in first_ids:
+            continue
         row["type"] = incident_type(row["type"] or "") or None
         if row["version"] is None and row["updated"]:
             row["version"] = row["updated"].timestamp()

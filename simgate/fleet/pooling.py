@@ -7,7 +7,7 @@ share their headers, layout and mapping are put in a pool. Two things keep each 
 - A sheet that needs a decision of its own, such as one with a bad row, leaves the pool and is checked alone.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -24,7 +24,6 @@ from simgate.fleet.table_reading import (
     drop_unlabelled_total,
     with_other_columns,
 )
-from simgate.fleet.tables.base import ROW
 
 _MEMBER = "#member"
 """The column that says which of the pool's sheets a row came from."""
@@ -90,8 +89,8 @@ class _Pool:
         plain = drop_filler(cells, headers, layout.read_columns, layout.free_text_columns)
 
         # Whether a row is really a total or a comment depends on the other rows of its own sheet.
-        with_labels = cells.join(plain, on=[_MEMBER, ROW], how="anti")[_MEMBER].unique(maintain_order=True)
-        records = [plain.filter(~pl.col(_MEMBER).is_in(with_labels.implode()))]
+        with_labels = sorted(Counter(cells[_MEMBER]) - Counter(plain[_MEMBER]))
+        records = [plain.filter(~pl.col(_MEMBER).is_in(with_labels))]
         for member in with_labels:
             kept = keep_records(parts[member], headers, layout, self._mapping)
             records.append(kept.with_columns(pl.lit(member, pl.Int64).alias(_MEMBER)))

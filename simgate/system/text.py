@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 
+_NOT_A_WORD = re.compile(r"[\W_]+")
 DETECTED_BYTES = 16 << 20
 """How much of a file its encoding is detected from."""
 _CANDIDATE_ENCODINGS = (
@@ -72,7 +73,7 @@ def slug(text: str) -> str:
     if not text.isascii():
         decomposed = unicodedata.normalize("NFKD", text)
         text = "".join(character for character in decomposed if not unicodedata.combining(character))
-    return re.sub(r"[\W_]+", "-", text.casefold()).strip("-")
+    return _NOT_A_WORD.sub("-", text.casefold()).strip("-")
 
 
 def printable(text: str) -> str:
