@@ -215,7 +215,7 @@ def test_a_bag_in_a_bucket_is_one_recording(workspace, simgate, run, split, s3, 
 
 def test_a_preview_joins_the_parts_as_an_ingest_does(simgate, run, split):
     deliver(split(2, stops=[(3, 5)]), run)
-    assert [file["new"] for file in simgate("ingest", "inbox", "--preview")["files"]] == [1, 0]
+    assert [file["new"] for file in simgate("ingest", "inbox", "--preview")["preview"]] == [1, 0]
 
 
 def test_series_follow_the_numbers_the_dates_of_ros_1_or_else_the_list():
