@@ -134,6 +134,13 @@ def test_trials_that_differ_only_in_another_column_are_no_duplicates(ingest, col
     assert ingest(sheet.replace("NAME", "late"), name="second.csv")["quarantined"] == 2
 
 
+def test_reports_keyed_by_a_count_do_not_replace_those_of_another_file(ingest):
+    for day, fault in enumerate(["It hit a rack", "The camera froze"]):
+        reports = {"Run 1": {"description": fault}, "Run 2": {"description": f"{fault} again"}}
+        answer = ingest(json.dumps(reports), name=f"{day}.json")
+    assert answer["incidents"]["total"] == 4
+
+
 def test_rows_under_the_name_of_one_run_all_count(ingest):
     answer = ingest("run,ckpt,verdict\n" + "monday,v1,P\n" * 3 + "monday,v1,F\n" * 2)
     assert answer["trials"] == {"new": 5, "total": 5, "successes": 3}

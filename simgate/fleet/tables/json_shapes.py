@@ -27,6 +27,8 @@ _OUTCOMES = frozenset({"success", "successes", "success-rate", "outcome", "resul
 _OUTCOMES_AND_EVENTS = _OUTCOMES | {"description", "narrative", "summary", "what-happened", "type", "code", "severity"}
 """An object with a plain value under one of these names is a record in its own right."""
 _TIME_KEY = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.Z+-]*)?|1[4-9]\d{8}(\.\d+|\d{3}|\d{6}|\d{9})?"
+_COUNTING_KEY = r"(?i)(run|row|record|item|entry|test|case|event)[ _#-]*\d+"
+"""Such a key starts again in each file, so as an id it would let one file's reports replace another's."""
 _SAMPLED_RECORDS = 50
 _SAMPLED_NAMES = 2000
 _MAX_WRAPPERS = 3
@@ -223,6 +225,8 @@ def _with_keys(keys: list[str], items: Sequence[object], name: str) -> list[obje
     inner_keys = {slug(key) for item in items[:_SAMPLED_RECORDS] if isinstance(item, dict) for key in item}
     if inner_keys.isdisjoint(("time", "timestamp", "date")) and all(re.fullmatch(_TIME_KEY, key) for key in keys):
         column = "time"
+    elif column == RECORD_KEY and all(re.fullmatch(_COUNTING_KEY, key) for key in keys):
+        column = "record name"
     elif any(isinstance(item, dict) and "id" in item for item in items) and column == RECORD_KEY:
         column = "id"  # The key fills in for the records that lack one.
 
