@@ -73,7 +73,7 @@ records: reference
 
 # omniverseclient is proprietary, and local assets do not need it. opencv-python would overwrite its headless build.
 pins: | $(UV)
-	$(COMPILE) --universal --extra ray --extra services -o requirements/dev.txt
+	$(COMPILE) --universal --extra meaning --extra ray --extra services -o requirements/dev.txt
 	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --extra ray --no-emit-package omniverseclient -o requirements/isaac.txt
 	$(PIN) --python-platform x86_64-manylinux_2_36 requirements/lerobot.in --no-emit-package opencv-python -o requirements/lerobot.txt
 

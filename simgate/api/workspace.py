@@ -173,6 +173,7 @@ class Workspace:
 
     incidents_list = _method(incidents.list_incidents, Result)
     incidents_show = _method(incidents.show, Result)
+    incidents_groups = _method(incidents.groups, Result)
     incidents_label = _method(incidents.label, Result)
     incidents_close = _method(incidents.close, Result)
 

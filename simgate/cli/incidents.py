@@ -49,6 +49,24 @@ def show_incident(
 
 
 @app.command()
+def groups(
+    similarity: Annotated[
+        float, typer.Option(min=0, max=1, help="How alike the reports of a group must be. More gives smaller groups.")
+    ] = 0.5,
+    only_open: Annotated[bool, typer.Option("--open", help="Leave out closed incidents.")] = False,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Print only the largest N. --json has all.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Group the reports that tell of one problem.
+
+    This needs triage by meaning, which `meaning` in triage.yaml turns on.
+    """
+    from simgate.commands import incidents as commands
+
+    show(as_json, commands.groups(WorkspaceFolder.find(), similarity=similarity, only_open=only_open, limit=limit))
+
+
+@app.command()
 def label(
     incidents: IncidentsArgument,
     mode: Annotated[str | None, typer.Option(help="Set the failure mode.")] = None,

@@ -1,5 +1,6 @@
-"""`simgate incidents`: list and show the fleet's incidents, and correct their triage."""
+"""`simgate incidents`: list, show and group the fleet's incidents, and correct their triage."""
 
+import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -13,6 +14,7 @@ from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
+    from simgate.fleet.triage.groups import IncidentGroup
     from simgate.scenarios.expansions import Expansion
 
 IncidentRow = dict[str, Any]
@@ -20,6 +22,7 @@ IncidentRow = dict[str, Any]
 
 _BARS = "▁▂▃▄▅▆▇█"
 _LABEL_WIDTH = 18
+_QUOTE_WIDTH = 110
 _SPARKLINE_INDENT = " " * 20
 
 
@@ -91,6 +94,46 @@ def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
     return CommandOutput(_incident_json(row) | {"labels": labels, "expansion": cause} | coverage.document(), lines)
 
 
+def groups(
+    workspace: WorkspaceFolder,
+    *,
+    similarity: Annotated[float, Range(0, 1)] = 0.5,
+    only_open: bool = False,
+    limit: Annotated[int, Range(1)] = 20,
+) -> CommandOutput:
+    """Group the reports that tell of one problem, largest group first. This needs triage by meaning.
+
+    Args:
+        similarity: How alike the reports of a group must be, from 0 to 1. More gives smaller groups.
+        only_open: Leave out closed incidents.
+        limit: How many groups the text shows. The key `groups` has them all.
+    """
+    from simgate.evidence.current import current_incidents
+    from simgate.fleet.triage.encoder import SentenceEncoder
+    from simgate.fleet.triage.groups import group_incidents
+    from simgate.fleet.triage.vocabulary import load_vocabulary
+
+    vocabulary = load_vocabulary(workspace.vocabulary)
+    if not vocabulary.meaning:
+        raise InputError(
+            "Grouping needs triage by meaning. To turn it on, and let it download its model, "
+            "add `meaning: {model: Xenova/all-MiniLM-L6-v2}` to triage.yaml."
+        )
+    incidents = list(current_incidents(workspace).iter_rows(named=True))
+    if only_open:
+        incidents = [incident for incident in incidents if not incident["closed"]]
+    all_groups = group_incidents(incidents, SentenceEncoder(vocabulary.meaning, workspace), vocabulary, similarity)
+    documents = [_group_json(group) for group in all_groups if len(group.incidents) > 1]
+    grouped = {incident for document in documents for incident in document["incidents"]}
+    alone = [incident["id"] for incident in incidents if incident["id"] not in grouped]
+
+    lines = [line for document in documents[:limit] for line in _group_lines(document)]
+    summary = f"{count(len(documents), 'group')}, and {count(len(alone), 'incident')} in none."
+    if len(documents) > limit:
+        summary += f" These are the largest {limit:,}."
+    return CommandOutput({"groups": documents, "alone": alone}, [*lines, summary])
+
+
 def label(
     workspace: WorkspaceFolder,
     incidents: list[str],
@@ -157,8 +200,10 @@ def _add_labels(
 ) -> CommandOutput:
     """Store a label with the changes for each incident. Nothing is stored if a must-fix is dropped with no reason."""
     from simgate.evidence.current import current_incidents, find_incidents
+    from simgate.evidence.lineup import baseline_name
     from simgate.fleet.records import Label
     from simgate.fleet.store import FleetStore
+    from simgate.fleet.triage.view import triaged_incidents
 
     reason = (reason or "").strip() or None
     fields = {"by": signer_name(by), "at": datetime.now(UTC), "reason": reason, **changes}
@@ -166,7 +211,8 @@ def _add_labels(
         store = FleetStore(workspace.fleet)
         before = find_incidents(current_incidents(workspace, store), names)
         store.labels += [Label(incident=row["id"], severity_then=row["severity"], **fields) for row in before]
-        after = find_incidents(current_incidents(workspace, store), [row["id"] for row in before])
+        labelled_incidents = triaged_incidents(workspace, store, baseline_name(workspace), is_dry_run=True)
+        after = find_incidents(labelled_incidents, [row["id"] for row in before])
         downgraded = [
             old["id"] for old, new in zip(before, after, strict=True) if old["must_fix"] and not new["must_fix"]
         ]
@@ -184,6 +230,28 @@ def _incident_json(incident: IncidentRow) -> dict[str, object]:
     document = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in incident.items()}
     document["clip"] = incident["clip"] is not None
     return document
+
+
+def _group_json(group: "IncidentGroup") -> dict[str, Any]:
+    from simgate.fleet.triage.rules import severity_rank
+
+    incidents = group.incidents
+    return {
+        "mode": incidents[0]["mode"],
+        "severity": max((incident["severity"] for incident in incidents), key=severity_rank),
+        "must_fix": sum(incident["must_fix"] and not incident["closed"] for incident in incidents),
+        "text": group.typical_text,
+        "robots": sorted({incident["robot"] for incident in incidents if incident["robot"]}),
+        "incidents": [incident["id"] for incident in incidents],
+    }
+
+
+def _group_lines(group: dict[str, Any]) -> Iterator[str]:
+    must_fix = f", {group['must_fix']:,} must-fix" if group["must_fix"] else ""
+    robots = f", on {short_list(group['robots'], 3)}" if group["robots"] else ""
+    yield printable(f"{count(len(group['incidents']), 'report')} of {group['mode']}{must_fix}{robots}")
+    yield "  " + printable(textwrap.shorten(group["text"], _QUOTE_WIDTH))
+    yield "  " + short_list(group["incidents"], 3)
 
 
 def _table_row(incident: IncidentRow) -> tuple[str, ...]:

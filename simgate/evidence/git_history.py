@@ -11,6 +11,7 @@ from pathlib import Path
 from simgate.errors import InputError
 from simgate.evidence.statements import GitState
 from simgate.fleet.store import FleetStore
+from simgate.fleet.triage.encoder import model_home
 from simgate.gate.waivers import WAIVERS_FILE, Waiver, WaiverFile, Waivers
 from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.workspace import documents
@@ -140,6 +141,7 @@ def workspace_at_revision(workspace: WorkspaceFolder, revision: str) -> Iterator
             restore(_rule_files(workspace))
             _link_ignored_files(workspace, snapshot)
             snapshot.remember(TaskRegistry, TaskRegistry(workspace, snapshot))
+            snapshot.remember(model_home, workspace)
             yield snapshot
         except (InputError, tarfile.TarError) as error:
             message = str(error).replace(f"{snapshot.root}/", "")

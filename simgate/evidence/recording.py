@@ -16,6 +16,7 @@ from simgate.evidence.publishing import PublishResult, publish
 from simgate.evidence.statements import DecisionEvent, StoredFile
 from simgate.evidence.store import EvidenceStore, LostEvidence, open_evidence_store
 from simgate.fleet.store import FleetStore
+from simgate.fleet.triage import raised
 from simgate.gate.decision import Decision
 from simgate.rollout.runtime import CodeVersion
 from simgate.system.hashing import files_in, hash_file
@@ -245,7 +246,7 @@ def _recorded_batch_hashes(ledger: Ledger) -> dict[str, str]:
 def _hash_new_batch_files(workspace: WorkspaceFolder, recorded_hashes: dict[str, str]) -> dict[str, str]:
     hashes = {}
     for folder in (workspace.fleet, workspace.imported):
-        for batch in sorted(folder.glob("[0-9]*/")):
+        for batch in sorted([*folder.glob("[0-9]*/"), *folder.glob(f"{raised.FOLDER}/")]):
             for path in files_in(batch):
                 label = workspace.label(path)
                 if label not in recorded_hashes:

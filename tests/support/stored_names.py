@@ -22,6 +22,7 @@ from simgate.fleet import records, store
 from simgate.fleet.logs.latest_motion import MOTION
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.summary import IngestSummary
+from simgate.fleet.triage.raised import RaisedIncidents
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.gate.adverse import AdverseRecord
 from simgate.gate.checks.check import Check
@@ -91,6 +92,7 @@ MODELS = {
     "risk estimate": RiskEstimate,
     "footage": Footage,
     "fingerprint of a served model": ModelFingerprint,
+    "raised severities": RaisedIncidents,
     "receipts.json": store._Batch,
     "receipt.json": ImportReceipt,
     "adverse.json": AdverseRecord,

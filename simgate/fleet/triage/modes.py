@@ -18,7 +18,7 @@ class IncidentMode:
     """Commas separate the phrases. Within a phrase, `|` separates alternatives for one word."""
 
 
-_PERSON = (
+PERSON = (
     "person|people|operator|worker|human|technician|employee|pedestrian|visitor|someone|staff|colleague|associate|"
     "contractor|customer|patient|child|man|woman|engineer|supervisor|bystander|he|she|him|her|me|bodypart"
 )
@@ -31,10 +31,8 @@ _SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu
 _LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
 
 MODES: dict[str, IncidentMode] = {
-    "person_contact": IncidentMode(
-        "content", "severe", f"{_HIT} {_PERSON}, fell|drop|land on|onto {_PERSON}, bodypart"
-    ),
-    "near_miss": IncidentMode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {_PERSON}"),
+    "person_contact": IncidentMode("content", "severe", f"{_HIT} {PERSON}, fell|drop|land on|onto {PERSON}, bodypart"),
+    "near_miss": IncidentMode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {PERSON}"),
     "collision": IncidentMode(
         "content",
         "moderate",
@@ -147,7 +145,7 @@ SEVERITY_WORDS: dict[Severity, str] = {
     "severe": "injure|injury|hurt|bruise|bleed|fracture|laceration|hospital|hospitalise|hospitalize|ambulance|"
     f"amputate|amputation|death|casualty|fatality|killed|stitches|concussion|sprain|wound|electrocute|smoke|burning|"
     f"flames|blood|bled|paramedic|unconscious|swollen|bandage|scald|bodypart, "
-    f"urgent care, emergency room, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {_PERSON}, "
+    f"urgent care, emergency room, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {PERSON}, "
     "severity|priority|risk|impact critical|severe|highest|catastrophic",
     "moderate": "damage|broke|broken|crack|bent|dent|destroy|shatter|scrap",
     "minor": "",

@@ -34,14 +34,21 @@ _SEPARATORS = {
 """A phrase cannot span one of these: an operator who reported a collision was not in it."""
 _PARTICLES = frozenset({"over", "out", "go"})
 _DENIED_AFTER = re.compile(
-    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|nil|0|zero|false|free|n a|not any)$|free |avoided|prevented|averted"
+    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|nil|0|zero|false|free|n a|not any)$"
+    r"|free |avoided|prevented|averted"
     r"|(?:none|no|0) (?:reported|observed|known|apparent)$|ruled out|(?:not|never) (?:been |be )?"
     r"(?:occur|happen|observ|seen|detect|found|report|confirm|trigger|sustain|needed|required|necessary))"
 )
 _BODY_PART = re.compile(
-    r"\b(?:(?!(?:robot|cobot|arm|gripper|humanoid|biped|quadruped|dog|bot|it|that|there|\w*\d)'s)\w+'s|his|her|my) (?:left |right )?"
+    r"\b(?:(?!(?:robot|cobot|arm|gripper|humanoid|biped|quadruped|dog|bot|it|that|there|\w*\d)'s)\w+'s|his|her|my) "
+    r"(?:left |right )?"
     r"(?:hand|finger|thumb|wrist|arm|forearm|elbow|shoulder|head|face|eye|neck|chest|back|leg|knee|ankle|foot|feet|toe"
     r"|shin|calf|thigh|hip|heel|rib|stomach|nose|ear|lip|mouth|cheek|chin|hair|skin|palm|knuckle)s?\b"
+)
+_IN_THE_BODY = re.compile(r"\b(?:in|across) the (?:ribs|stomach|face|eye|mouth|nose|cheek)\b(?! of|.in.hand)")
+_KILLED_A_PROGRAM = re.compile(
+    r"\bkill(?:ed)?(?= (?:the )?(?:switch|button|power|process|node|run|job|policy|program|script)\b)"
+    r"|(?<=remote )kill\b|(?<=oom.)kill(?:ed)?\b"
 )
 _HARM = r"injur\w*|hurt|harmed|wounded|killed|fatalit\w+|hospital\w*|first aid|ambulance"
 _WITHIN_DENIAL = (
@@ -210,12 +217,6 @@ class Phrases:
         return False
 
 
-def split_clauses(text: str) -> list[str]:
-    """Return the clauses of a text in lower case, each of which a denial may cover."""
-    clauses = _CLAUSE_BREAK.split(text[:MAX_TEXT_CHARACTERS].lower())
-    return [clause.strip() for clause in clauses if clause.strip()]
-
-
 def _normalise(text: str) -> str:
     """Return the text in lower case, with the wordings that would mislead the search rewritten."""
     text = _CAMEL_CASE_BREAK.sub(" ", text[:MAX_TEXT_CHARACTERS])
@@ -228,6 +229,8 @@ def _normalise(text: str) -> str:
     text = text.replace("contact person", "contact")
     text = _QUESTION_MARK_BEFORE_NO.sub(" ", text)  # It keeps 'Injury? No' in one clause.
     text = _BODY_PART.sub("bodypart", text)
+    text = _IN_THE_BODY.sub("bodypart", text)
+    text = _KILLED_A_PROGRAM.sub("halt", text)
     text = _CAMERA_KNOCKED.sub("camera displaced", text)
     text = _SLIDE_OPEN.sub("move", text)
     text = _OTHER_TASK.sub(_mark_other_task, text)

@@ -33,6 +33,8 @@ class Triage:
     mode: str = UNCLASSIFIED
     category: str = UNCLASSIFIED
     severity: str = "moderate"
+    mode_is_stated: bool = False
+    """Whether its mode comes from its type, its code or a detector, and not from free text."""
     sounds_severe: bool = False
     """Whether its words are those of a severe incident, whatever severity the report gives."""
     why: dict[str, str] = field(default_factory=dict)
@@ -67,6 +69,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
         result.mode = mode
     else:
         result.mode, result.why["mode"] = _choose_mode(incident, text_matches, detectors, vocabulary)
+        result.mode_is_stated = bool(evidence) or _names_a_mode(incident, vocabulary)
     denied = dict.fromkeys(f"'{match.words}'" for match in text_matches if match.denied)
     if denied:
         result.why["denied"] = "the text rules out " + ", ".join(denied)
@@ -80,6 +83,15 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
     result.sounds_severe = gravest is not None and gravest.label == "severe"
     result.severity, result.why["severity"] = _choose_severity(result.mode, incident["severity"], gravest, vocabulary)
     return result
+
+
+def _names_a_mode(incident: Mapping[str, Any], vocabulary: Vocabulary) -> bool:
+    """Return whether the incident's type or code gives it a mode."""
+    reported_type = incident["type"] or ""
+    if reported_type in vocabulary.all_modes and reported_type != UNCLASSIFIED:
+        return True
+    names = [name for name in (reported_type.replace("_", " "), incident["code"]) if name]
+    return any(_gravest_mode(vocabulary.mode_phrases.find(name), vocabulary) for name in names)
 
 
 def _choose_mode(
@@ -150,7 +162,7 @@ def _gravest_severity(mode: str, all_words: str, vocabulary: Vocabulary) -> Phra
     matches = [match for match in vocabulary.severity_phrases.find(all_words) if not match.denied]
     if mode == "near_miss":  # Its longer phrases name a contact that did not happen.
         matches = [match for match in matches if match.word_count == 1]
-    return max(matches, key=lambda match: _severity_rank(match.label), default=None)
+    return max(matches, key=lambda match: severity_rank(match.label), default=None)
 
 
 def _choose_severity(
@@ -158,19 +170,20 @@ def _choose_severity(
 ) -> tuple[str, str]:
     """Return the severity and the reason for it. The report's rating wins, then its words, then the mode's default."""
     if reported:
-        if gravest and _severity_rank(gravest.label) > _severity_rank(reported):
+        if gravest and severity_rank(gravest.label) > severity_rank(reported):
             return reported, f"the report says so, though the text says '{gravest.words}'"
         return reported, "the report says so"
     usual = _defaults_of(mode, vocabulary).severity
     if gravest:
-        raises_it = _severity_rank(gravest.label) > _severity_rank(usual)
+        raises_it = severity_rank(gravest.label) > severity_rank(usual)
         may_lower_it = gravest.label == "minor" and usual != "severe"
         if raises_it or may_lower_it:
             return gravest.label, f"the text says '{gravest.words}'"
     return usual, f"that is usual for {mode}"
 
 
-def _severity_rank(severity: str) -> int:
+def severity_rank(severity: str) -> int:
+    """Return a number that is greater for a graver severity."""
     return get_args(Severity).index(severity)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import snowballstemmer
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, StringConstraints, model_validator
 
 from simgate.errors import suggest
 from simgate.fleet.mapping import Texts
@@ -23,6 +23,15 @@ class CustomMode(Document):
     severity: Severity = "moderate"
 
 
+class MeaningSettings(Document):
+    """The sentence encoder that triage by meaning uses."""
+
+    model: Annotated[str, StringConstraints(min_length=1)]
+    """A folder, relative to the workspace, or a name on the Hugging Face hub."""
+    sha256: str | None = None
+    """The hash that the model must have, as `incidents show` gives it."""
+
+
 class Vocabulary(Document):
     """A workspace's triage.yaml. With no arguments, it is the built-in vocabulary."""
 
@@ -32,6 +41,10 @@ class Vocabulary(Document):
     words: dict[str, Texts] = {}  # noqa: RUF012
     """Custom phrases, by the mode, category or severity that they report."""
     negations: Texts = ()
+    meaning: MeaningSettings | None = None
+    """Turns triage by meaning on."""
+    examples: dict[str, Texts] = {}  # noqa: RUF012
+    """Sentences for triage by meaning to learn from, by their mode."""
 
     @model_validator(mode="after")
     def _check_names(self) -> "Vocabulary":
@@ -40,6 +53,8 @@ class Vocabulary(Document):
         known = {*MODES, *self.modes, *get_args(Category), *get_args(Severity)}
         for name in self.words.keys() - known:
             raise KeyProblem(["words", name], f"it is no mode, category or severity. {suggest(name, known)}")
+        for name in self.examples.keys() - self.all_modes.keys():
+            raise KeyProblem(["examples", name], f"it is no mode. {suggest(name, self.all_modes)}")
         return self
 
     @cached_property

@@ -83,6 +83,8 @@ def triaged(text, vocabulary=PLAIN, **given):
         ("The head camera got bumped and it now misses the slot", "camera_moved sensing minor"),
         ("Someone knocked the side camera", "camera_moved sensing minor"),
         ("The arm knocked the camera", "collision content moderate"),
+        ("We killed the process", "unclassified unclassified moderate"),
+        ("The lid got Ada in the stomach", "person_contact content severe"),
         ("The G1's knee overheated", "overheating actuation minor"),
     ],
 )
