@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/triage.py [--split development] [--model NAME_OR_FOLDER] [--errors] [--speed N]
 
-Tune on `--split development` only. An abstention counts as what simgate then answers, which is the words' mode.
+Never tune on `second_held_out`. An abstention counts as what simgate then answers, which is the words' mode.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from simgate.fleet.triage.rules import Triage, triage
 from simgate.fleet.triage.vocabulary import MeaningSettings, Vocabulary
 
 REPORTS = Path(__file__).parent / "triage_reports"
+SPLITS = ("development", "held_out", "second_held_out")
 _EMPTY_REPORT = dict.fromkeys(("evidence", "type", "code", "details", "severity"))
 _FAR_COSINE = 0.6
 
@@ -31,7 +32,7 @@ _Report = dict[str, Any]
 
 
 def read_reports(split: str) -> list[_Report]:
-    """Return the reports of `development` or `held_out`."""
+    """Return the reports of one of the SPLITS."""
     with (REPORTS / f"{split}.csv").open(encoding="utf-8") as file:
         return [_EMPTY_REPORT | row for row in csv.DictReader(file)]
 
@@ -81,7 +82,7 @@ def score(split: str, model: str, show_errors: bool) -> None:
         _print_scores("By meaning", reports, by_meaning, is_far)
         if show_errors:
             _print_errors(reports, by_meaning)
-        if split == "held_out":
+        if split != "development":
             labels = [Example(row["description"], row["mode"], "a label") for row in read_reports("development")]
             taught = MeaningTriage(encoder, vocabulary, labels).revise(reports, by_words, no_labels)
             _print_scores("By meaning, with the development half as a team's labels", reports, taught, is_far)
@@ -109,7 +110,7 @@ def _children_cpu_s() -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--split", choices=("development", "held_out"), default="held_out")
+    parser.add_argument("--split", choices=SPLITS, default="second_held_out")
     parser.add_argument("--model", default="Xenova/all-MiniLM-L6-v2", help="A name on the hub, or an absolute path.")
     parser.add_argument("--errors", action="store_true", help="List the reports that it gets wrong.")
     parser.add_argument("--speed", type=int, metavar="N", help="Time the command on N reports, and score nothing.")

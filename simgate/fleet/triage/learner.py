@@ -4,20 +4,32 @@ import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simgate.fleet.triage.encoder import SentenceEncoder
+from simgate.fleet.triage.modes import MODES
 
 INJURY = "injury"
 """The label of the built-in examples of harm in which the robot had no part. It is no failure mode."""
 _HARM_LABELS = ("person_contact", INJURY)
 _SHARPNESS = 2.0
 _SPELLING_WEIGHT = 0.3
-_BUILT_IN_RIDGE = 0.3
-_TEAM_RIDGE = 0.05
-"""The fit keeps closer to a team's own examples than to the built-in ones."""
+_RIDGE = 0.3
+_LABEL_RIDGE = 1.0
+"""A team's example of a built-in mode is fitted more loosely, since a real report has much that is beside the point."""
+_SAME_MEANING = 0.75
+"""A text whose cosine to a team's example is at least this takes that example's mode."""
+_THINGS = (
+    "cup mug bottle box carton plate bowl spoon knife towel cloth apple fruit block cube peg bolt screwdriver laptop "
+    "book drawer door shelf table pallet cart conveyor bin AMR humanoid quadruped robot arm wrist elbow knee hip "
+    "kitchen warehouse aisle water toy bracket tray gripper camera sensor lidar encoder joint motor battery cable "
+    "tote part base wheel policy fixture rack floor"
+)
+"""An embedding says more of which things a report names than of what happened to them, so these are played down."""
+_THINGS_DAMPING = 8.0
 
 _Matrix = NDArray[np.float64]
 
@@ -40,6 +52,18 @@ class Scores:
     harm: float
     nearest_by_label: dict[str, Example]
     nearest_harm: Example
+    same_as: Example | None
+    """The team's example that says the same, if there is one."""
+
+
+class _Similarities(NamedTuple):
+    """Each matrix has a row for each text and a column for each example."""
+
+    of_events: _Matrix
+    """The kernel with the things played down, for modes."""
+    of_wholes: _Matrix
+    """The kernel as it is, for harm, where it matters who was hit."""
+    event_cosines: _Matrix
 
 
 def built_in_examples() -> list[Example]:
@@ -63,30 +87,37 @@ class Learner:
         texts = [example.text for example in self._examples]
         self._speller = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True)
         self._speller.fit(texts[: len(built_in)])
-        self._embeddings = encoder.encode(texts)
+        self._embeddings = encoder.encode(texts).astype(float)
         self._spellings = self._speller.transform(texts)
+        self._damping = _damping_of_things(encoder)
+        self._first_of_team = len(built_in)
+        similarities = self._compare(texts)
 
         labels = np.array([example.label for example in self._examples])
         self._members = {str(label): np.flatnonzero(labels == label) for label in np.unique(labels)}
-        ridge = [_TEAM_RIDGE if example.source else _BUILT_IN_RIDGE for example in self._examples]
-        kernel = self._similarities(texts) + np.diag(ridge)
-        self._weights = np.linalg.solve(kernel, (labels[:, None] == list(self._members)).astype(float))
+        ridge = [_LABEL_RIDGE if example.source and example.label in MODES else _RIDGE for example in self._examples]
+        targets = (labels[:, None] == list(self._members)).astype(float)
+        self._weights = np.linalg.solve(similarities.of_events + np.diag(ridge), targets)
 
         # Harm is learnt from the built-in examples alone, so that no label can teach it to overlook any.
         is_harm = np.isin(labels[: len(built_in)], _HARM_LABELS)
         self._harm_members = np.flatnonzero(is_harm)
-        self._harm_weights = np.linalg.solve(kernel[: len(built_in), : len(built_in)], is_harm.astype(float))
+        harm_kernel = similarities.of_wholes[: len(built_in), : len(built_in)] + _RIDGE * np.eye(len(built_in))
+        self._harm_weights = np.linalg.solve(harm_kernel, is_harm.astype(float))
 
     def score(self, texts: Sequence[str]) -> list[Scores]:
         """Return the scores of one or more texts."""
+        similarities = self._compare(texts)
         scores = []
-        for row in self._similarities(texts):
+        for event, whole, cosines in zip(*similarities, strict=True):
+            same = self._first_of_team + np.flatnonzero(cosines[self._first_of_team :] >= _SAME_MEANING)
             scores.append(
                 Scores(
-                    by_label=dict(zip(self._members, (row @ self._weights).tolist(), strict=True)),
-                    harm=float(row[: len(self._harm_weights)] @ self._harm_weights),
-                    nearest_by_label={label: self._nearest(row, members) for label, members in self._members.items()},
-                    nearest_harm=self._nearest(row, self._harm_members),
+                    by_label=dict(zip(self._members, (event @ self._weights).tolist(), strict=True)),
+                    harm=float(whole[: self._first_of_team] @ self._harm_weights),
+                    nearest_by_label={label: self._nearest(event, members) for label, members in self._members.items()},
+                    nearest_harm=self._nearest(whole, self._harm_members),
+                    same_as=self._nearest(cosines, same) if len(same) else None,
                 )
             )
         return scores
@@ -94,8 +125,25 @@ class Learner:
     def _nearest(self, similarities: _Matrix, members: NDArray[np.intp]) -> Example:
         return self._examples[int(members[similarities[members].argmax()])]
 
-    def _similarities(self, texts: Sequence[str]) -> _Matrix:
-        """Return the kernel, with a row for each text and a column for each example."""
-        cosines = self._encoder.encode(texts).astype(float) @ self._embeddings.T
-        spellings = (self._speller.transform(texts) @ self._spellings.T).toarray()
-        return np.asarray(np.exp(_SHARPNESS * (cosines - 1)) + _SPELLING_WEIGHT * spellings)
+    def _compare(self, texts: Sequence[str]) -> _Similarities:
+        embeddings = self._encoder.encode(texts).astype(float)
+        spellings = _SPELLING_WEIGHT * (self._speller.transform(texts) @ self._spellings.T).toarray()
+        whole_cosines = embeddings @ self._embeddings.T
+        event_cosines = self._damped(embeddings) @ self._damped(self._embeddings).T
+        return _Similarities(
+            of_events=np.exp(_SHARPNESS * (event_cosines - 1)) + spellings,
+            of_wholes=np.exp(_SHARPNESS * (whole_cosines - 1)) + spellings,
+            event_cosines=event_cosines,
+        )
+
+    def _damped(self, embeddings: _Matrix) -> _Matrix:
+        damped = embeddings @ self._damping
+        return np.asarray(damped / np.linalg.norm(damped, axis=1, keepdims=True))
+
+
+def _damping_of_things(encoder: SentenceEncoder) -> _Matrix:
+    """Return the matrix that shrinks the directions in which sentences differ when only their noun does."""
+    embeddings = encoder.encode([f"It was the {thing}" for thing in _THINGS.split()]).astype(float)
+    deviations = embeddings - embeddings.mean(axis=0)
+    variances, directions = np.linalg.eigh(deviations.T @ deviations)
+    return np.asarray(directions / np.sqrt(1 + _THINGS_DAMPING * variances))

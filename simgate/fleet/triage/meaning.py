@@ -25,9 +25,8 @@ from simgate.system.hashing import hash_value
 
 VERSION = 1
 """Raise this when the same model and examples would read a report differently. Cached readings then lapse."""
-MIN_SCORE = 0.2
-MIN_LEAD = 0.02
-"""It abstains unless the best mode has MIN_SCORE, and is this far ahead of the next."""
+MIN_SCORE = 0.18
+"""It abstains unless the best mode has this score."""
 HARM_SCORE = 0.25
 HARM_SCORE_WITH_PERSON = 0.15
 """From these scores on, a passage may tell of harm. They are low, since a miss costs more than a false alarm."""
@@ -172,14 +171,14 @@ def _examples_in(vocabulary: Vocabulary) -> list[Example]:
 
 def _choose_mode(scores: Scores, word_mode: str) -> tuple[str | None, str]:
     """Return the mode, or None if it is unsure, and the reason."""
+    if scores.same_as:
+        return scores.same_as.label, f"it says the same as {_quote(scores.same_as)}"
     by_label = dict(scores.by_label)
     if word_mode != UNCLASSIFIED and word_mode in by_label:
         by_label[word_mode] += _WORDS_BONUS
-    best, second = sorted(by_label, key=lambda label: -by_label[label])[:2]
+    best = max(by_label, key=lambda label: by_label[label])
     if by_label[best] < MIN_SCORE:
         return None, "it abstains, since the text is like no mode's examples"
-    if by_label[best] - by_label[second] < MIN_LEAD:
-        return None, f"it abstains between {best} and {second}"
     reason = f"in meaning it is nearest to {_quote(scores.nearest_by_label[best])} (score {by_label[best]:.2f})"
     return UNCLASSIFIED if best == INJURY else best, reason
 

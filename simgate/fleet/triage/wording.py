@@ -18,7 +18,7 @@ _ALL_IS_WELL = re.compile(
     re.IGNORECASE,
 )
 _PERSON = re.compile(
-    rf"(?i:\b(?:{PERSON}|i|my|his|their|somebody|user|guest|driver|nurse|student|kid|guy|lady|spotter)s?\b)"
+    rf"(?i:\b(?:(?:{PERSON}|user|guest|driver|nurse|student|kid|guy|lady|spotter)s?|i|my|his|their|somebody)\b)"
     r"|(?<!bot)(?<!arm)(?<!\b[Ii]t)'s\b|(?<=[a-z] )(?<![Tt]he )[A-Z][a-z]{2,}\b"
 )
 """A word for a person, a possessive, or what may be a name."""
