@@ -22,6 +22,8 @@ _LABEL_RIDGE = 1.0
 """A team's example of a built-in mode is fitted more loosely, since a real report has much that is beside the point."""
 _SAME_MEANING = 0.75
 """A text whose cosine to a team's example is at least this takes that example's mode."""
+_NEAR_CUSTOM_MODE = 0.4
+"""A team's own mode has too few examples to win the fit. It wins with the nearest example, from this cosine on."""
 _THINGS = (
     "cup mug bottle box carton plate bowl spoon knife towel cloth apple fruit block cube peg bolt screwdriver laptop "
     "book drawer door shelf table pallet cart conveyor bin AMR humanoid quadruped robot arm wrist elbow knee hip "
@@ -53,7 +55,7 @@ class Scores:
     nearest_by_label: dict[str, Example]
     nearest_harm: Example
     same_as: Example | None
-    """The team's example that says the same, if there is one."""
+    """The team's example that decides the mode, if there is one."""
 
 
 class _Similarities(NamedTuple):
@@ -110,17 +112,25 @@ class Learner:
         similarities = self._compare(texts)
         scores = []
         for event, whole, cosines in zip(*similarities, strict=True):
-            same = self._first_of_team + np.flatnonzero(cosines[self._first_of_team :] >= _SAME_MEANING)
             scores.append(
                 Scores(
                     by_label=dict(zip(self._members, (event @ self._weights).tolist(), strict=True)),
                     harm=float(whole[: self._first_of_team] @ self._harm_weights),
                     nearest_by_label={label: self._nearest(event, members) for label, members in self._members.items()},
                     nearest_harm=self._nearest(whole, self._harm_members),
-                    same_as=self._nearest(cosines, same) if len(same) else None,
+                    same_as=self._deciding_example(cosines),
                 )
             )
         return scores
+
+    def _deciding_example(self, cosines: _Matrix) -> Example | None:
+        """Return the team's example that is so near to a text that it decides the mode, if there is one."""
+        same = self._first_of_team + np.flatnonzero(cosines[self._first_of_team :] >= _SAME_MEANING)
+        if len(same):
+            return self._nearest(cosines, same)
+        nearest = self._examples[int(cosines.argmax())]
+        is_custom = nearest.source is not None and nearest.label not in MODES
+        return nearest if is_custom and cosines.max() >= _NEAR_CUSTOM_MODE else None
 
     def _nearest(self, similarities: _Matrix, members: NDArray[np.intp]) -> Example:
         return self._examples[int(members[similarities[members].argmax()])]

@@ -172,7 +172,7 @@ def _examples_in(vocabulary: Vocabulary) -> list[Example]:
 def _choose_mode(scores: Scores, word_mode: str) -> tuple[str | None, str]:
     """Return the mode, or None if it is unsure, and the reason."""
     if scores.same_as:
-        return scores.same_as.label, f"it says the same as {_quote(scores.same_as)}"
+        return scores.same_as.label, f"in meaning it is nearest to {_quote(scores.same_as)}"
     by_label = dict(scores.by_label)
     if word_mode != UNCLASSIFIED and word_mode in by_label:
         by_label[word_mode] += _WORDS_BONUS

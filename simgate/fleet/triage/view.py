@@ -189,7 +189,11 @@ def _keep_raised(row: _Row, why: dict[str, str], raised: RaisedSeverity, labels:
     is_answered = any(label.reason and (label.severity or label.must_fix is not None) for label in labels)
     if raised.severity != "severe" or is_answered:
         return labels
-    return [label.model_copy(update={"severity": None, "must_fix": label.must_fix or None}) for label in labels]
+    return [label if label.severity_then == "severe" else _without_rating(label) for label in labels]
+
+
+def _without_rating(label: Label) -> Label:
+    return label.model_copy(update={"severity": None, "must_fix": label.must_fix or None})
 
 
 def _is_must_fix(row: _Row) -> bool:
