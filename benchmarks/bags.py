@@ -81,6 +81,7 @@ def arm_messages(store: Typestore, seconds: int, has_cameras: bool) -> Iterator[
     """Yield each message's topic, time of recording and content."""
     rng = np.random.default_rng(0)
     build: dict[str, Any] = {name.rpartition("/")[2]: message_type for name, message_type in store.types.items()}
+    build["Time"] = store.types["builtin_interfaces/msg/Time"]  # ROS 1 has another type of that name.
     sequence = {"seq": 0} if "seq" in build["Header"].__dataclass_fields__ else {}
     speeds = np.linspace(0.5, 1.5, len(JOINTS))
     nothing = np.empty(0)
@@ -138,10 +139,13 @@ def write_bag(path: Path, seconds: int, has_cameras: bool) -> None:
 
 
 def library_pass(path: Path) -> int:
-    """Count the messages of the needed topics with `mcap`, or else `rosbags`, as it is by default. None is decoded."""
+    """Count the messages of the needed topics with `mcap`, or else with `rosbags`. None is decoded.
+
+    `mcap` is asked for them in the file's order, which is quicker than its default of sorting them by time.
+    """
     if path.suffix == ".mcap":
         with path.open("rb") as file:
-            return sum(1 for _ in make_reader(file).iter_messages(topics=list(NEEDED_TOPICS)))
+            return sum(1 for _ in make_reader(file).iter_messages(topics=list(NEEDED_TOPICS), log_time_order=False))
     reader: Any = rosbag1.Reader(path) if path.suffix == ".bag" else rosbag2.Reader(path.parent)
     with reader:
         needed = [connection for connection in reader.connections if connection.topic in NEEDED_TOPICS]
