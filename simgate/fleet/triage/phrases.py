@@ -48,7 +48,7 @@ _BODY_PART = re.compile(
 _IN_THE_BODY = re.compile(r"\b(?:in|across) the (?:ribs|stomach|face|eye|mouth|nose|cheek)\b(?! of|.in.hand)")
 _KILLED_A_PROGRAM = re.compile(
     r"\bkill(?:ed)?(?= (?:the )?(?:switch|button|power|process|node|run|job|policy|program|script)\b)"
-    r"|(?<=remote )kill\b|(?<=oom.)kill(?:ed)?\b"
+    r"|\bkill\b|(?<=oom.)killed\b"
 )
 _HARM = r"injur\w*|hurt|harmed|wounded|killed|fatalit\w+|hospital\w*|first aid|ambulance"
 _WITHIN_DENIAL = (

@@ -17,8 +17,12 @@ _ALL_IS_WELL = re.compile(
     r"|every(one|body) (is|was) (fine|ok|okay|safe))\W*",
     re.IGNORECASE,
 )
+_ROLES = (
+    "user|guest|driver|nurse|student|kid|boy|girl|guy|lady|spotter|picker|packer|checker|cleaner|porter|inspector|"
+    "mechanic|fitter|intern|apprentice|trainer|researcher|assistant|resident|shopper|volunteer|cyclist|passenger"
+)
 _PERSON = re.compile(
-    rf"(?i:\b(?:(?:{PERSON}|user|guest|driver|nurse|student|kid|guy|lady|spotter)s?|i|my|his|their|somebody)\b)"
+    rf"(?i:\b(?:(?:{PERSON}|{_ROLES})s?|i|my|his|their|somebody)\b)"
     r"|(?<!bot)(?<!arm)(?<!\b[Ii]t)'s\b|(?<=[a-z] )(?<![Tt]he )[A-Z][a-z]{2,}\b"
 )
 """A word for a person, a possessive, or what may be a name."""
@@ -31,6 +35,8 @@ _NAME_HIT = re.compile(
 """The encoder knows few names, so it reads 'ran over Ivan' as 'ran over a person'. 'Hit Rack 4' stays."""
 _DENIAL_TAIL = frozenset({"was", "were", "not", "been", "needed", "required", "reported"})
 _LONG_SENTENCE_WORDS = 16
+_MIN_PART_WORDS = 5
+"""A shorter part that speaks of nobody, such as 'it was oily', is only read with the rest."""
 _MIN_PROSE_WORDS = 3
 """A cell or a sentence with fewer words says too little to be read alone."""
 _MAX_WORDS_AFTER_DENIAL = 2
@@ -67,7 +73,8 @@ def passages(text: str) -> list[str]:
         parts.append(sentence)
         if len(sentence.split()) > _LONG_SENTENCE_WORDS:
             parts += [clause.lstrip(",: ") for clause in _CLAUSE_START.split(sentence)]
-    return list(dict.fromkeys([text, *filter(_is_prose, parts)])) if text else []
+    telling = [part for part in parts if len(part.split()) >= _MIN_PART_WORDS or mentions_person(part)]
+    return list(dict.fromkeys([text, *filter(_is_prose, telling)])) if text else []
 
 
 def says_nobody_was_hurt(text: str, vocabulary: Vocabulary) -> bool:
