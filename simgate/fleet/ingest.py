@@ -266,7 +266,9 @@ class _Ingester:
             self._check_deployments(mapping)
         except InputError:
             return None
-        sha256 = self._seen_files.sha256(file) or self._sha256_by_stamp.get((file.name, file.stamp or None))
+        sha256 = self._seen_files.sha256(file)
+        if not sha256 and file.stamp:
+            sha256 = self._sha256_by_stamp.get((file.name, file.stamp))
         if not sha256 and file.name in self._local_bags:  # It may only have been touched, or checked out again.
             with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
                 sha256 = hash_file(path)
