@@ -5,7 +5,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -148,7 +148,7 @@ class SplitBags:
         for index, (read, contents) in enumerate(zip(joined.parts, all_contents, strict=True)):
             contents.recording = recording
             contents.notes += self._notes_on_neighbours(joined, index, series, positions_here)
-            part_analysis = LogAnalysis(REPORTED.of(incidents[index]))
+            part_analysis = replace(analysis, incidents=REPORTED.of(incidents[index]), excerpts=[], policy_excerpts=[])
             readings.append(PartReading(read.part, read.sha256, contents, part_analysis))
         new_readings = [reading for reading in readings if not reading.part.known_sha256]
         if new_readings:
