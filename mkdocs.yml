@@ -57,6 +57,7 @@ nav:
       - expectations.md
       - logs.md
       - incidents.md
+      - triage-by-meaning.md
       - expand.md
       - causes.md
       - identification.md

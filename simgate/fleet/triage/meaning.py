@@ -174,7 +174,9 @@ def _choose_mode(scores: Scores, word_mode: str) -> tuple[str | None, str]:
     if scores.same_as:
         return scores.same_as.label, f"in meaning it is nearest to {_quote(scores.same_as)}"
     by_label = dict(scores.by_label)
-    if word_mode != UNCLASSIFIED and word_mode in by_label:
+    if word_mode not in by_label:
+        return None, f"it abstains, since it has no examples of {word_mode}"
+    if word_mode != UNCLASSIFIED:
         by_label[word_mode] += _WORDS_BONUS
     best = max(by_label, key=lambda label: by_label[label])
     if by_label[best] < MIN_SCORE:

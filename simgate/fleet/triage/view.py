@@ -6,7 +6,7 @@ The view is not stored with an incident, so new words, labels and deployments re
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from simgate.fleet.records import FAILURES, INCIDENTS, REPORTED, Label
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.encoder import SentenceEncoder
 from simgate.fleet.triage.meaning import MeaningTriage, labelled_examples
-from simgate.fleet.triage.modes import UNCLASSIFIED
+from simgate.fleet.triage.modes import UNCLASSIFIED, Severity
 from simgate.fleet.triage.raised import RaisedIncidents, RaisedSeverity, is_graver, read_raised
 from simgate.fleet.triage.rules import Triage, incident_type_or_mode, severity_rank, triage
 from simgate.fleet.triage.vocabulary import Vocabulary, load_vocabulary
@@ -173,7 +173,9 @@ def _revise_by_meaning(
     for version, before, after in zip(versions, by_words, by_meaning, strict=True):
         recorded = newly_raised.get(version["id"]) or raised.get(version["id"])
         if after.severity != before.severity and is_graver(after.severity, recorded):
-            newly_raised[version["id"]] = RaisedSeverity(severity=after.severity, reason=after.why["severity"])
+            newly_raised[version["id"]] = RaisedSeverity(
+                severity=cast(Severity, after.severity), reason=after.why["severity"]
+            )
     record = RaisedIncidents(model=encoder.name, model_sha256=encoder.sha256, incidents=newly_raised)
     return by_meaning[: len(reports)], record
 
