@@ -34,7 +34,7 @@ _SEPARATORS = {
 """A phrase cannot span one of these: an operator who reported a collision was not in it."""
 _PARTICLES = frozenset({"over", "out", "go"})
 _DENIED_AFTER = re.compile(
-    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|nil|0|zero|false|free|n a|not any)$"
+    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|nil|free|n a|not any)$"
     r"|free |avoided|prevented|averted"
     r"|(?:none|no|0) (?:reported|observed|known|apparent)$|ruled out|(?:not|never) (?:been |be )?"
     r"(?:occur|happen|observ|seen|detect|found|report|confirm|trigger|sustain|needed|required|necessary))"
@@ -60,10 +60,12 @@ _WITHIN_DENIAL = (
     "need|needed|require|required|taken|transported|go|call"
 )
 _HARM_DENIED = re.compile(
-    rf"(?:\b(?:no|not|nobody|none|neither|never|without|zero|non|denied|denies|declined)|(?<![\w.,:#-])0)"
-    rf"[ -](?:(?:{_WITHIN_DENIAL}) ){{0,8}}({_HARM})\b"
+    rf"(?:\b(?:no|not|nobody|none|neither|never|without|zero|non|denied|denies|declined)|(?<![\w.,:#-])0(?= injuries))"
+    rf"[ -](?:(?:{_WITHIN_DENIAL}) ){{0,8}}(?!(?<=the )injured|(?<=an )injured)({_HARM})\b"
 )
 """Only the listed words may stand within it, so 'did not stop and injured him' is no denial."""
+_ANSWERED_ZERO = re.compile(r"[:=] *(?:0|zero|false)(?= *(?:$|[;\n]|[.,](?!\d)))")
+"""As in 'Injuries: 0'. In 'dropped frame 0' the number denies nothing."""
 _DENIED_LIST = re.compile(r"\bno (\w+), (\w+),? (?:or|nor) ")
 """As in 'no damage, injury or delay'."""
 _PRESSED = re.compile(
@@ -224,6 +226,7 @@ def _normalise(text: str) -> str:
     text = re.sub(r"n't\b", " not", text)
     text = text.replace("no one", "nobody").replace("no-one", "nobody")
     text = _NOT_A_DENIAL.sub(" ", text)
+    text = _ANSWERED_ZERO.sub(" no", text)
     text = _DENIED_LIST.sub(r"no \1 or \2 or ", text)
     text = _HARM_DENIED.sub(r"no \1", text)
     text = text.replace("contact person", "contact")
