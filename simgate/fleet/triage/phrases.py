@@ -61,7 +61,7 @@ _WITHIN_DENIAL = (
 )
 _HARM_DENIED = re.compile(
     rf"(?:\b(?:no|not|nobody|none|neither|never|without|zero|non|denied|denies|declined)|(?<![\w.,:#-])0(?= injuries))"
-    rf"[ -](?:(?:{_WITHIN_DENIAL}) ){{0,8}}(?!(?<=the )injured|(?<=an )injured)({_HARM})\b"
+    rf"[ -](?:(?:{_WITHIN_DENIAL}) ){{0,8}}({_HARM})\b"
 )
 """Only the listed words may stand within it, so 'did not stop and injured him' is no denial."""
 _ANSWERED_ZERO = re.compile(r"[:=] *(?:0|zero|false)(?= *(?:$|[;\n]|[.,](?!\d)))")
@@ -227,6 +227,7 @@ def _normalise(text: str) -> str:
     text = text.replace("no one", "nobody").replace("no-one", "nobody")
     text = _NOT_A_DENIAL.sub(" ", text)
     text = _ANSWERED_ZERO.sub(" no", text)
+    text = text.replace(" the injured ", ", the injured ")  # No denial before it covers that.
     text = _DENIED_LIST.sub(r"no \1 or \2 or ", text)
     text = _HARM_DENIED.sub(r"no \1", text)
     text = text.replace("contact person", "contact")
