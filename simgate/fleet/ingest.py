@@ -434,7 +434,9 @@ class _Ingester:
             "taken_at": receipt.taken_at,
         }
         store.add_rows("remarks", new.remarks)
-        store.add_rows(new.table, [record | provenance for record in new.records])
+        for record in new.records:
+            record.update(provenance)
+        store.add_rows(new.table, new.records)
         store.add_rows("quarantine", [row | provenance for row in new.quarantine.iter_rows(named=True)])
         store.add_receipt(receipt)
         self._receipt_by_sha256[receipt.sha256] = receipt

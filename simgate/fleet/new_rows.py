@@ -22,7 +22,7 @@ class NewRows:
 
     table: str
     """The store's table that `records` go to: `trials` or `incidents`."""
-    records: Sequence[Row]
+    records: list[dict[str, Any]]
     quarantine: pl.DataFrame
     good_rows: int
     """How many of the file's rows are neither skipped nor quarantined."""
@@ -74,7 +74,9 @@ def new_incident_rows(
         reported.sort(key=lambda incident: (contents.sheets.index(incident["sheet"]), incident["row"]))
     else:
         reported = detected.to_dicts()
-    incidents = _new_incidents([incident | {"deployments": deployments} for incident in reported], store, sha256)
+    for incident in reported:
+        incident["deployments"] = deployments
+    incidents = _new_incidents(reported, store, sha256)
 
     if not is_log:
         rows_taken = len(incidents)

@@ -25,6 +25,8 @@ from simgate.fleet.table_reading import (
     with_other_columns,
 )
 
+_MAX_ROWS = 1_000
+"""A longer sheet gains nothing from a pool."""
 _MEMBER = "#member"
 """The column that says which of the pool's sheets a row came from."""
 
@@ -46,7 +48,8 @@ def check_together(collectors: Sequence[RowCollector]) -> None:
     """Finish each collector that can share the work with others. The rest are left as they were."""
     pools: dict[Hashable, list[RowCollector]] = defaultdict(list)
     for collector in collectors:
-        if len(collector.loaded) == 1 and not collector.has_suite:
+        is_one_small_sheet = len(collector.loaded) == 1 and len(collector.loaded[0].cells) <= _MAX_ROWS
+        if is_one_small_sheet and not collector.has_suite:
             pools[_pool_key(collector)].append(collector)
     for members in pools.values():
         if len(members) > 1:

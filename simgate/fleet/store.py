@@ -33,6 +33,8 @@ _TABLES = {
 }
 _LISTS = ("receipts", "labels", "dismissals", "unread")
 _MAX_PENDING_ROWS = 5_000
+SEARCHES_BEFORE_INDEX = 20
+"""An index of all trials is costly to build, so the first few sheets of an ingest do without it."""
 
 Row = Mapping[str, Any]
 
@@ -100,6 +102,7 @@ class FleetStore:
         self._quarantine_keys = {*quarantine["ref"], *quarantine["source"], *quarantine["source_sha256"]} - {None}
         self._remarked_trials = set(self._table("remarks")["id"])
         self._trial_index: TrialIndex | None = None
+        self._searches_of_trials = 0
         self.checked_by_suite = {receipt.sha256 for receipt in self.receipts if receipt.suites_sha256}
         """The hashes of the files of which a custom suite once quarantined rows."""
         self._saved_lengths = self._lengths()
@@ -148,15 +151,21 @@ class FleetStore:
 
     def add(self, name: str, rows: pl.DataFrame) -> None:
         """Append a frame's rows to the table of that name."""
-        if len(rows):
-            self.add_rows(name, _TABLES[name].conform(rows).to_dicts())
+        if rows.is_empty():
+            return
+        conformed = _TABLES[name].conform(rows)
+        self._convert_pending_rows(name)
+        self._parts[name].append(conformed)
+        self._index(name, conformed.iter_rows(named=True))
 
     def add_rows(self, name: str, rows: Sequence[Row]) -> None:
         """Append rows to the table of that name. They become a frame only when the table is needed."""
         self._pending_rows[name] += rows
         if len(self._pending_rows[name]) > _MAX_PENDING_ROWS:
             self._convert_pending_rows(name)
+        self._index(name, rows)
 
+    def _index(self, name: str, rows: Iterable[Row]) -> None:
         if name == "incidents":
             self._incident_keys.update(row[key] for row in rows for key in ("id", "source_sha256"))
         elif name == "quarantine":
@@ -223,8 +232,11 @@ class FleetStore:
         return self._table("incidents").filter(pl.col("id").is_duplicated())
 
     def trials_to_compare(self, trials: Sequence[Row], source: str, sha256: str) -> pl.DataFrame:
-        """Return the part of `trial_history` that has a bearing on a file's trials. It is made of whole files."""
+        """Return at least those files of `trial_history` that have a bearing on a new file's trials."""
         if self._trial_index is None:
+            self._searches_of_trials += 1
+            if self._searches_of_trials <= SEARCHES_BEFORE_INDEX:
+                return self.trial_history()
             self._trial_index = TrialIndex()
             self._trial_index.add(self._table("trials").select(INDEXED_COLUMNS).iter_rows(named=True))
         files = self._trial_index.files_to_compare(trials, source, sha256)

@@ -1,7 +1,7 @@
 """Turn checked rows into trials, and count each trial once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import time
 from typing import Any
@@ -80,23 +80,14 @@ def _labels_of(row: Trial) -> tuple[object, ...]:
     return tuple(row[name] for name in _IDENTITY)
 
 
-def _distinct_rows(rows: pl.DataFrame) -> list[Trial]:
-    """Return the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out.
-
-    An id that rows with other outcomes share too, such as the name of a run, is no trial's own. Its rows all count.
-    """
-    all_rows = [row | {"ref": row["id"]} for row in rows.iter_rows(named=True)]
-    outcomes = defaultdict(set)
-    for row in all_rows:
-        outcomes[_labels_of(row), row["version"]].add(row["success"])
-    distinct = []
+def _distinct_rows(rows: pl.DataFrame) -> Iterator[Trial]:
+    """Yield the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out."""
     earlier_cells = set()
-    for row in all_rows:
-        has_own_id = row["ref"] is not None and len(outcomes[_labels_of(row), row["version"]]) == 1
-        if not has_own_id or row["cells"] not in earlier_cells:
-            distinct.append(row)
+    for row in rows.iter_rows(named=True):
+        row["ref"] = row.pop("id")
+        if row["ref"] is None or row["cells"] not in earlier_cells:
+            yield row
         earlier_cells.add(row["cells"])
-    return distinct
 
 
 def compare_with_record(
@@ -138,7 +129,7 @@ def _place(row: Mapping[str, Any]) -> Place:
     return row["sheet"], row["row"]
 
 
-def _rows_for_quarantine(rows: list[Trial], reasons: dict[Place, str]) -> pl.DataFrame:
+def _rows_for_quarantine(rows: Iterable[Trial], reasons: dict[Place, str]) -> pl.DataFrame:
     quarantined = []
     for row in rows:
         if _place(row) in reasons:
@@ -272,15 +263,13 @@ def _group_of(row: Trial) -> str:
     return hash_value(labels)[:20]
 
 
-def _expand_counts(rows: list[Trial]) -> list[Trial]:
+def _expand_counts(rows: Iterable[Trial]) -> list[Trial]:
     """Return the single trials, each with its id and group. A row such as '45 of 50' gives 50 of them."""
+    occurrences: Counter[str] = Counter()
+    trials: list[Trial] = []
     for row in rows:
         row["successes"], row["trials"] = _counts_of(row)
-    limits.check(sum(row["trials"] for row in rows), limits.RECORDS, "trials")
-
-    occurrences: Counter[str] = Counter()
-    trials = []
-    for row in rows:
+        limits.check(len(trials) + row["trials"], limits.RECORDS, "trials")
         group = _group_of(row)
         version = row["version"] or 0
         for index in range(row["trials"]):

@@ -154,6 +154,7 @@ EXHAUSTIVE = [pytest.mark.slow, pytest.mark.exhaustive]
 def test_a_mixed_inbox_reads_as_it_does_one_by_one(tmp_path, monkeypatch, pooled, seed):
     deliveries = draw_deliveries(seed, files=30)
     monkeypatch.setattr(read_ahead, "MAX_FILES", 25)
+    monkeypatch.setattr("simgate.fleet.store.SEARCHES_BEFORE_INDEX", 0)
     together = all_results(tmp_path / "together", deliveries)
     assert len(pooled) >= 10
 
