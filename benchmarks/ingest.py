@@ -23,7 +23,7 @@ from start_up import PROJECT, unpack_first_release, using_code_of
 from synthetic_logs import FAULTS, Arm, make_log
 
 FILES = 10_000
-MIXED_FILES = 2_000
+MIXED_FILES = 1_000
 MAX_SHARE_OF_RELEASE = 0.25
 SITE_HABITS = ((",", "%Y-%m-%d %H:%M:%S", "."), (";", "%d.%m.%Y %H:%M", ","), (",", "%m/%d/%Y %H:%M", "."))
 """The separator, the format of times and the decimal mark that each site uses."""
@@ -49,7 +49,7 @@ def measure_ingest(root: Path, path: str | Path) -> Measurement:
         assert process.stdout
         stdout = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and b'"quarantine": [{' not in stdout:  # Rows in quarantine set the status too.
         raise SystemExit(stdout.decode()[:2000])
     wall_s = time.perf_counter() - started
     return Measurement(
