@@ -79,7 +79,7 @@ def identify(
         write_atomic(plot_path, draw_fit(proposal.fitted, plot_path.suffix[1:].lower()))
         pin_path = workspace.label(pins.pin_fit(fit, workspace.robots)) if workspace and pin else None
 
-        robot_json = fit.model_dump(mode="json", exclude={"format", "joints"})
+        robot_json = fit.model_dump(mode="json", exclude={"format", "joints"}) | {"timestamps": fit.timestamps}
         robots.append(robot_json | {"plot": str(plot_path), "pinned": pin_path, "drift": proposal.drift})
         joints += [_joint_json(joint) | {"robot": fit.robot} for joint in fit.joints]
         lines += map(printable, _proposal_lines(proposal))
@@ -138,11 +138,15 @@ def _plot_name(plot: Path | None, robot: str) -> str:
 
 
 def _joint_json(joint: "JointFit") -> dict[str, object]:
-    from simgate.identification.records import QUANTITIES
+    from simgate.identification.records import QUANTITIES, TIMES
 
     estimates = {name: joint.estimate(name) for name in QUANTITIES}
     return {
-        **joint.model_dump(exclude=set(QUANTITIES)),
+        **joint.model_dump(exclude={*QUANTITIES, "frames"}),
+        **{
+            name.removesuffix("_s") + "_frames": joint.as_stamped(name).scaled(1 / joint.period_s).value
+            for name in TIMES
+        },
         "method": joint.method,
         **{name: estimate.value for name, estimate in estimates.items()},
         "intervals": {name: [estimate.low, estimate.high] for name, estimate in estimates.items()},
@@ -154,7 +158,12 @@ def _proposal_lines(proposal: "FitProposal") -> Iterator[str]:
     fit = proposal.fitted.fit
     synthetic = " (synthetic)" if fit.origin == "synthetic" else ""
     period_ms = 1e3 * fit.joints[0].period_s
-    yield f"Robot {fit.robot}{synthetic}, sampled every {period_ms:.3g} ms. Intervals are 95%."
+    if fit.timestamps == "nominal":
+        yield f"Robot {fit.robot}, stamped as if sampled every {period_ms:.3g} ms. Intervals in frames are 95%."
+        yield ""
+        yield from _frames_table(fit.joints)
+    else:
+        yield f"Robot {fit.robot}{synthetic}, sampled every {period_ms:.3g} ms. Intervals are 95%."
 
     unidentified: dict[tuple[str, str], list[str]] = {}  # The quantities, by joint and reason.
     for quantities in _TABLE_COLUMNS:
@@ -184,6 +193,13 @@ def _proposal_lines(proposal: "FitProposal") -> Iterator[str]:
     yield from fit.notes
     for change in proposal.drift:
         yield f"Drifted since its pinned fit: {change}."
+
+
+def _frames_table(joints: "Sequence[JointFit]") -> Iterator[str]:
+    from simgate.identification.records import TIMES
+
+    rows = [[joint.name, *(str(joint.frames.get(name, "unknown")) for name in TIMES)] for joint in joints]
+    yield from table(["joint", "lag frames", "delay frames", "time constant frames"], rows)
 
 
 def _format_estimate(estimate: "Estimate", in_ms: bool) -> str:

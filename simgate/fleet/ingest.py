@@ -395,7 +395,7 @@ class _Ingester:
             duplicates=new.good_rows - new.rows_taken,
             skipped=contents.total_rows - new.good_rows - len(new.quarantine),
             quarantined=len(new.quarantine),
-            notes=tuple(contents.notes),
+            notes=(*contents.notes, *analysis.notes),
             unread_columns=tuple(unread_headers(contents.columns)),
             expectations=tuple(contents.expectations.values()),
             sheets=tuple(contents.sheets),

@@ -6,12 +6,12 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
-from pydantic import BeforeValidator, ValidationError, model_validator
+from pydantic import AllowInfNan, BeforeValidator, PositiveFloat, ValidationError, model_validator
 
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
 from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, TableKind
-from simgate.fleet.logs.recording import SignalRole
+from simgate.fleet.logs.recording import ActionSpace, SignalRole
 from simgate.fleet.scores import ScoreColumnOrHeader
 from simgate.fleet.tables.cells import UNITS, DecimalMark, word_key
 from simgate.fleet.tables.dates import DateOrder
@@ -26,7 +26,18 @@ SHIPPED_MAPPINGS = Path(__file__).parent / "mappings"
 LOG_LABELS = ("robot", "task", "checkpoint", "origin", "start")
 """The fields that a log's metadata may give."""
 
-_SETTABLE_KEYS = ("sheet", "timezone", "date_order", "decimal", "encoding", "path", "deployments", "angles")
+_SETTABLE_KEYS = (
+    "sheet",
+    "timezone",
+    "date_order",
+    "decimal",
+    "encoding",
+    "path",
+    "deployments",
+    "angles",
+    "actions",
+    "rate_hz",
+)
 """The keys that `--set` changes. With any other name it gives a constant."""
 _MOST_COLUMNS_BY_FORM = {"number": 100, "time": 2}
 
@@ -86,6 +97,8 @@ class SourceMapping(Document):
     signals: dict[SignalRole, Annotated[Any, BeforeValidator(_check_signal_patterns)]] | None = None
     joints: Texts = ()
     angles: Literal["rad", "deg"] = "rad"
+    actions: ActionSpace | None = None
+    rate_hz: Annotated[PositiveFloat, AllowInfNan(False)] | None = None
     flags: dict[Text, Annotated[Any, BeforeValidator(_check_flag_meaning)]] = {}  # noqa: RUF012
     metadata: dict[str, Text] = {}  # noqa: RUF012
     definitions: dict[str, str] = {}  # noqa: RUF012

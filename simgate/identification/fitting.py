@@ -16,6 +16,7 @@ from simgate.identification.loads import loaded_joints
 from simgate.identification.records import (
     LOADED,
     QUANTITIES,
+    TIMES,
     UNNAMED,
     WIDE_RANGES,
     Estimate,
@@ -39,6 +40,8 @@ _PLAY_IS_PRESENT = 0.95
 """A joint has play if fitting it leaves less than this share of the error variance."""
 _PLAY_DOMINATES = 0.5
 """Play trades against gain and lag, so those come from the fit with play only if it leaves less than this share."""
+_SLOWEST_LOOP = 2
+"""A loop whose stamps are frame ÷ fps is taken to have run up to this many times slower than they say."""
 
 _MEASURED_IN_DEGREES = "The commands are in radians and the measurements in degrees. The fit is in radians."
 _COMMANDED_IN_DEGREES = "The commands are in degrees and the measurements in radians. The fit is in radians."
@@ -72,16 +75,43 @@ def fit_robot(excerpt: MotionExcerpt) -> FitWithTraces:
         if not notes:  # Nothing was converted, so nothing shows that the other joints are in radians.
             joints = [joint.model_copy(update={"unit": "as logged"}) for joint in joints]
         notes.append(_UNKNOWN_UNIT)
+    if excerpt.has_nominal_stamps:
+        joints = [_with_nominal_times(joint) for joint in joints]
+        notes.append(_nominal_stamps_note(joints))
     fit = RobotFit(
         robot=excerpt.robot or UNNAMED,
         task=excerpt.task,
         origin="synthetic" if excerpt.origin == "synthetic" else "real",
         logged_at=excerpt.time,
         sources=excerpt.sources,
+        timestamps="nominal" if excerpt.has_nominal_stamps else "logged",
         notes=tuple(notes),
         joints=tuple(joints),
     )
     return FitWithTraces(fit=fit, traces=tuple(traces))
+
+
+def _with_nominal_times(joint: JointFit) -> JointFit:
+    """Give a joint's times in frames, and widen them in seconds, since nothing measured how long a frame took."""
+    frames = {}
+    times = {}
+    for quantity in TIMES:
+        estimate = joint.estimate(quantity)
+        if estimate.value is not None:
+            frames[quantity] = estimate.scaled(1 / joint.period_s)
+            high = max(_SLOWEST_LOOP * estimate.high, WIDE_RANGES[quantity][1])
+            times[quantity] = estimate.model_copy(update={"high": high})
+    return joint.model_copy(update={**times, "frames": frames})
+
+
+def _nominal_stamps_note(joints: list[JointFit]) -> str:
+    lags = [joint.frames["lag_s"].value or 0.0 for joint in joints if "lag_s" in joint.frames]
+    median_lag = f" The median lag is {np.median(lags):.1f} frames." if lags else ""
+    return (
+        f"The timestamps are only frame ÷ fps, at {1 / joints[0].period_s:.4g} fps, and no clock measured them."
+        f"{median_lag} Times in ms hold only if the loop kept that rate, so their intervals allow for a slower one. "
+        "Jitter cannot be seen. If you know the real rate, give it with --set rate_hz=RATE."
+    )
 
 
 def _in_matching_units(motion: Motion, joint_slope: float, robot_slope: float) -> tuple[Motion, str | None]:

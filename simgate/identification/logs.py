@@ -1,10 +1,12 @@
 """Identify robots straight from their logs, with no need for a workspace."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from simgate.errors import InputError
 from simgate.fleet.contents import FileContents
+from simgate.fleet.logs.actions import describe_other_actions
 from simgate.fleet.logs.analysis import analyse_log
 from simgate.fleet.logs.excerpts import MotionExcerpt, join_excerpts
 from simgate.fleet.logs.policy_excerpts import PolicyExcerpt, later_of
@@ -34,20 +36,38 @@ class _LoggedMotion:
     policy_excerpts: dict[str | None, PolicyExcerpt] = field(default_factory=dict)
     channels: set[Channel] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
+    action_notes: dict[str, None] = field(default_factory=dict)
+    """The distinct notes on commands that are no joint positions."""
+    position_votes: Counter[tuple[str | None, str]] = field(default_factory=Counter)
+    """By robot and joint, how many more files take the command for a position than for something else."""
 
     def add_file(self, name: str, contents: FileContents, mapping: SourceMapping) -> None:
         for recording in contents.log.recordings.values():
             self.channels.update(recording.channels)
         self.problems += [f"{name}: {text}" for text in contents.notes if text.startswith("Damaged")]
         analysis = analyse_log(contents.log, mapping, detect=False)
+        for recording in contents.log.recordings.values():
+            self.action_notes |= dict.fromkeys(describe_other_actions(recording, is_stated=bool(mapping.actions)))
+            robot = recording.robot or mapping.constants.get("robot")
+            self.position_votes.subtract((robot, command.name) for command in recording.other_actions)
         for clipped in analysis.policy_excerpts:
             known = self.policy_excerpts.get(clipped.robot)
             self.policy_excerpts[clipped.robot] = later_of(known, replace(clipped, sources=(name,)))
         for excerpt in analysis.excerpts:
+            self.position_votes.update((excerpt.robot, joint) for joint in excerpt.joints)
             parts = [replace(excerpt, sources=(name,))]
             if excerpt.robot in self.excerpts:
                 parts.insert(0, self.excerpts[excerpt.robot])
             self.excerpts[excerpt.robot] = join_excerpts(parts)
+
+    def drop_other_actions(self) -> None:
+        """Drop the joints whose commands are no positions in most files, since a short episode may not show it."""
+        for robot, excerpt in list(self.excerpts.items()):
+            joints = {name: joint for name, joint in excerpt.joints.items() if self.position_votes[robot, name] > 0}
+            if joints:
+                self.excerpts[robot] = replace(excerpt, joints=joints)
+            else:
+                del self.excerpts[robot]
 
 
 def identify_logs(
@@ -63,9 +83,13 @@ def identify_logs(
     if not motion.excerpts and not replays:
         if motion.problems and not motion.channels:
             raise InputError(motion.problems[0])
+        if motion.action_notes:
+            raise InputError(f"{address}: nothing can be identified. {next(iter(motion.action_notes))}")
         raise InputError(f"{address}: {_why_no_motion(motion.channels)}")
     fits = with_replays([fit_robot(excerpt) for excerpt in motion.excerpts.values()], replays)
     identified = [fitted for fitted in fits if fitted.fit.identified or fitted.fit.is_loaded]
+    for action_note in list(motion.action_notes)[:3]:
+        note(action_note)
     if not identified:
         raise InputError(f"{address}: {_why_unidentified(fits[0].fit)}")
     for problem in motion.problems:
@@ -98,6 +122,7 @@ def _read_motion(
             motion.problems.append(f"{item.name}: {error}")
         except (FileNotFoundError, PermissionError) as error:
             motion.problems.append(f"{item.name} cannot be read: {error.strerror}.")
+    motion.drop_other_actions()
     return motion
 
 

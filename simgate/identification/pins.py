@@ -154,7 +154,8 @@ def _merge(new: RobotFit, old: RobotFit) -> RobotFit:
                 is_unknown = estimate.value is None and estimate.reason not in _REFUTING_REASONS
                 if is_unknown and old_joint.estimate(quantity).value is not None:
                     inherited[quantity] = old_joint.estimate(quantity)
-        joints[joint.name] = joint.model_copy(update=inherited)
+        frames = joint.frames | {name: old_joint.frames[name] for name in inherited if name in old_joint.frames}
+        joints[joint.name] = joint.model_copy(update={**inherited, "frames": frames})
     return new.model_copy(update={"joints": tuple(joints.values())})
 
 
@@ -169,8 +170,8 @@ def _describe_drift(old: RobotFit, new: RobotFit) -> Iterator[str]:
         for joint in new.joints:
             if joint.name not in old_joints or old_joints[joint.name].method != joint.method:
                 continue
-            before = old_joints[joint.name].estimate(quantity)
-            after = joint.estimate(quantity)
+            before = old_joints[joint.name].as_stamped(quantity)
+            after = joint.as_stamped(quantity)
             intervals_meet = after.low <= before.high and before.low <= after.high
             if before.value is None or after.value is None or intervals_meet:
                 continue

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from simgate.workspace.documents import Document
 
 QUANTITIES = ("lag_s", "delay_s", "time_constant_s", "gain", "offset", "backlash", "noise")
+TIMES = ("lag_s", "delay_s", "time_constant_s")
 WIDE_RANGES: dict[str, tuple[float, float]] = {
     "lag_s": (0.0, 0.4),
     "delay_s": (0.0, 0.2),
@@ -55,6 +56,13 @@ class Estimate(Document):
         low, high = WIDE_RANGES[quantity]
         return cls(low=low, high=high, reason=reason)
 
+    def scaled(self, factor: float) -> "Estimate":
+        """Return the estimate in another unit."""
+        value = None if self.value is None else rounded(self.value * factor)
+        return Estimate(
+            value=value, low=rounded(self.low * factor), high=rounded(self.high * factor), reason=self.reason
+        )
+
     def __str__(self) -> str:
         return "unknown" if self.value is None else f"{self.value:.3g} ({self.low:.3g} to {self.high:.3g})"
 
@@ -77,6 +85,14 @@ class JointFit(Document):
     noise: Estimate
     explained: float | None = None
     """The share of the measurement's variance that a lone servo explains."""
+    frames: dict[str, Estimate] = Field(default={}, exclude_if=lambda frames: not frames)
+    """Each identified one of TIMES in frames, if the log's timestamps are only frame ÷ fps."""
+
+    def as_stamped(self, quantity: str) -> Estimate:
+        """Return an estimate with the timestamps taken at their word, to compare two logs of one recorder."""
+        if quantity in self.frames:
+            return self.frames[quantity].scaled(self.period_s)
+        return self.estimate(quantity)
 
     def estimate(self, quantity: str) -> Estimate:
         """Return the estimate of one of the QUANTITIES."""
@@ -93,6 +109,8 @@ class RobotFit(Document):
     origin: Literal["real", "synthetic"] = "real"
     logged_at: datetime | None = None
     sources: tuple[str, ...] = ()
+    timestamps: Literal["logged", "nominal"] = Field(default="logged", exclude_if=lambda kind: kind == "logged")
+    """`nominal` timestamps are only frame ÷ fps."""
     notes: tuple[str, ...] = ()
     joints: tuple[JointFit, ...]
 

@@ -73,6 +73,8 @@ def _with_measured_joints(replay: Replay, servo_fit: FitWithTraces | None) -> Fi
     if servo_fit and any(joint.method == "servo" for joint, _ in joints.values()):
         notes += servo_fit.fit.notes
     update = {"task": replay.task, "notes": tuple(notes), "joints": tuple(joint for joint, _ in joints.values())}
+    if servo_fit and any(joint.frames for joint, _ in joints.values()):
+        update["timestamps"] = servo_fit.fit.timestamps
     fit = _fit_of(replay.excerpt).model_copy(update=update)
     return FitWithTraces(fit=fit, traces=tuple(trace for _, trace in joints.values()))
 

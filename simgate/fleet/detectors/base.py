@@ -16,8 +16,11 @@ from simgate.workspace.documents import Document, as_list
 
 Positive = Annotated[float, Field(gt=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-GRIPPERS = ("*grip*", "*finger*", "*jaw*")
-"""Some detectors ignore these, because a gripper stalls on the part, at its limit, in every good grasp."""
+GRIPPERS = (
+    *("*grip*", "*finger*", "*jaw*", "*thumb*", "*pinky*", "*hand*index*", "*hand*middle*", "*hand*ring*"),
+    *("*hand*little*", "*hand?joint?[0-9]*", "*hand_[0-9]*", "*_proximal*", "*_distal*"),
+)
+"""Some detectors ignore these, because a gripper or a finger stalls on the part, at its limit, in every good grasp."""
 _TRACE_POINTS = 48
 _LEAST_TRACE_MARGIN_S = 0.2
 
@@ -82,8 +85,9 @@ class Detector(Document, ABC):
     def watched(self, stretch: RecordingWindow, *roles: Role) -> Iterator[Signal]:
         """Yield the signals in a stretch that have one of these roles, except those that `ignore` matches.
 
-        The roles are `command`, `position`, `velocity`, `effort`, `force`, `sensor`, `latency`, `policy`, `flag` and
-        `measure`. A signal has a `channel`, and the arrays `time_s` and `values`, which have the same length and are
+        The roles are `command`, `position`, `velocity`, `effort`, `force`, `sensor`, `latency`, `policy`,
+        `attitude`, `flag` and `measure`.
+        A signal has a `channel`, and the arrays `time_s` and `values`, which have the same length and are
         never empty. Its times are in order and count seconds from the recording's start. Its values are finite.
         """
         for signal in stretch.signals(*roles):

@@ -75,14 +75,18 @@ def group_into_bursts(detections: list[Detection], burst_s: float) -> list[Burst
 
     The detectors take turns in order of priority, with the plug-ins last. A detector's findings are chained together.
     A chain that starts within `burst_s` of an earlier detector's burst joins it, and any other is a new burst. Each
-    rise of a flag, and each drift, is a burst of its own.
+    rise of a flag, and each drift, is a burst of its own. A fall or a tilt joins only the flag of a fall, so that it
+    neither hides its cause nor is hidden by it.
     """
     bursts: list[Burst] = []
     names = _PRIORITY + [detection.detector for detection in detections]
     for name in dict.fromkeys(names):
         earlier_bursts = sorted(bursts, key=lambda burst: burst.start_s)
         for chain in _chain_findings(detections, name, burst_s):
-            nearest = _nearest_burst(earlier_bursts, chain.start_s, burst_s)
+            if name == "fall":
+                nearest = _flag_of_fall(earlier_bursts, chain, burst_s)
+            else:
+                nearest = _nearest_burst(earlier_bursts, chain.start_s, burst_s)
             if nearest and name != "drift":
                 nearest.detections += chain.detections
             else:
@@ -149,6 +153,18 @@ def _nearest_burst(bursts: list[Burst], start_s: float, burst_s: float) -> Burst
     recent = bursts[max(end - _RECENT_BURSTS, 0) : end]
     in_reach = [burst for burst in recent if start_s <= _reach_s(burst) + burst_s]
     return min(in_reach, key=lambda burst: abs(burst.start_s - start_s), default=None)
+
+
+def _flag_of_fall(bursts: list[Burst], fall: Burst, burst_s: float) -> Burst | None:
+    """Return the burst of the flag that reports this fall, if any. It may rise only once the robot has lain a while."""
+    flags = [
+        burst
+        for burst in bursts
+        if burst.detections[0].finding.type == "fall"
+        and fall.start_s <= _reach_s(burst) + burst_s
+        and burst.start_s <= _reach_s(fall) + burst_s
+    ]
+    return min(flags, key=lambda burst: abs(burst.start_s - fall.start_s), default=None)
 
 
 def _chain_findings(detections: list[Detection], detector: str, burst_s: float) -> list[Burst]:

@@ -6,16 +6,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from simgate.errors import InputError, suggest
-from simgate.fleet.detectors import events, following, timing, values
+from simgate.fleet.detectors import events, falls, following, timing, values
 from simgate.fleet.detectors.base import Detector, Positive
 from simgate.fleet.detectors.events import Flags, Messages
+from simgate.fleet.detectors.falls import Fall
 from simgate.fleet.detectors.following import Drift, TrackingError
 from simgate.fleet.detectors.timing import Dropout, LatencySpike, TimingGap
 from simgate.fleet.detectors.values import ForceSpike, Frozen, Saturation
 from simgate.workspace.documents import Document, explain
 from simgate.workspace.registration import registered_in
 
-BUILT_IN_DETECTORS = [detector.name for detector in registered_in([events, following, timing, values], "detector")]
+BUILT_IN_DETECTORS = [
+    detector.name for detector in registered_in([events, falls, following, timing, values], "detector")
+]
 """The names of the built-in detectors."""
 
 
@@ -36,6 +39,7 @@ class Detectors(Document):
     tracking_error: TrackingError = TrackingError()
     messages: Messages = Messages()
     drift: Drift = Drift()
+    fall: Fall = Fall()
 
     pause_s: Positive = 10.0
     """A longer silence of the whole log is a pause between recordings, and no fault."""

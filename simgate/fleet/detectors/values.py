@@ -17,20 +17,25 @@ _CONTEXT_SAMPLES = 12
 """This many samples on each side of a flat run tell how the signal behaves there."""
 _MIN_RUN = 4
 """The fewest samples in a row that count as frozen or saturated."""
+_DEADBAND_COUNTS = 40
+"""A coarse joint at rest, such as a finger, may start with a jump of this many counts of its encoder."""
+_FINGER_LAG_S = 0.6
+"""A finger may take this long to answer its command."""
 
 
 @register_detector
 class Frozen(Detector):
     """Finds a sensor that repeats one value exactly, and either jumps to catch up afterwards or is never that quiet.
 
-    A joint at rest, an encoder between two counts and a value clipped at the end of its range do neither.
+    A joint at rest, an encoder between two counts and a value clipped at the end of its range do neither. A
+    signal that updates more slowly than the table's rows is judged by its own updates.
     """
 
     name = "frozen"
     min_s: Positive = 0.2
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
-        commands = commands_by_position(stretch.recording.channels)
+        commands = commands_by_position(stretch.recording)
         for signal in self.watched(stretch, "position", "force", "sensor"):
             if not signal.channel.name.endswith(".vel"):
                 yield from self._scan_signal(stretch, signal, commands.get(signal.channel))
@@ -55,23 +60,36 @@ class Frozen(Detector):
         rarely_repeats = other_repeats / len(repeats) < 0.02
         command = stretch.signal(command_channel) if command_channel else None
 
+        update_rows = _rows_per_update(values, resolution)
+        is_coarse = update_rows > 1 or usual_step < 3.5 * resolution
+        is_finger = any(fnmatchcase(signal.channel.name.lower(), pattern) for pattern in GRIPPERS)
+
         too_quiet = []
         jumped = []
         for first, last_step in flat_runs:
             last = last_step + 1
-            before = values[max(first - _CONTEXT_SAMPLES, 0) : first + 1]
-            after = values[last + 1 : last + 2 + _CONTEXT_SAMPLES]
+            if last - first < (_MIN_RUN - 1) * update_rows:
+                continue
+            context = _CONTEXT_SAMPLES * update_rows
+            before = values[max(first - context, first % update_rows) : first + 1 : update_rows]
+            after = values[last + 1 : last + 2 + context]
             after = after[np.logical_and.accumulate(unbroken[last : last + len(after)])]  # Up to the next gap.
+            after = after[::update_rows]
             is_clipped = values[first] in range_ends
             if rarely_repeats and not is_clipped and _is_noisy_around(before, after, resolution):
                 too_quiet.append(_frozen_finding(signal, first, last, "though it is never that quiet"))
                 continue
             if is_clipped and signal.channel.role != "position":
                 continue
-            catches_up = _catches_up(values[last], before, after, resolution, least_jump)
+            deadband = 0.0
+            if is_coarse and (is_finger or update_rows > 1 or not _was_told_to_move(command, signal, first, last)):
+                deadband = _DEADBAND_COUNTS * resolution
+            catches_up = _catches_up(values[last], before, after, resolution, max(least_jump, deadband))
             if catches_up and not _was_just_commanded(command, time_s[first], time_s[last]):
                 jump = after[0] - values[last]
                 jumped.append(_frozen_finding(signal, first, last, f"and then jumped by {jump:.3g}"))
+            elif is_finger and command and _ignores_command(command, signal, first, last, resolution):
+                too_quiet.append(_frozen_finding(signal, first, last, "though its command moved both ways"))
         usually_jumps = len(jumped) > max(len(flat_runs) / 3, 10) and not rarely_repeats
         return too_quiet if usually_jumps else too_quiet + jumped
 
@@ -85,6 +103,40 @@ def _is_slower_than_rows(flat_runs: list[tuple[int, int]], samples: int) -> bool
     if len(flat_runs) <= 10 or lengths.sum() <= samples / 2:
         return False
     return quantile(lengths, 0.7) < 1.25 * quantile(lengths, 0.2)
+
+
+def _rows_per_update(values: Floats, resolution: float) -> int:
+    """Return how many rows a moving signal keeps each value for. Steps of one count may be noise, and are left out."""
+    steps = np.abs(np.diff(values))
+    moves = np.flatnonzero(steps > 1.5 * resolution)
+    if len(moves) < 4 or (steps == 0).mean() < 0.4:
+        return 1
+    rows_between = np.diff(moves)
+    if (rows_between == 1).mean() > 0.25:
+        return 1
+    return min(int(np.quantile(rows_between, 0.4, method="higher")), _CONTEXT_SAMPLES)
+
+
+def _was_told_to_move(command: Signal | None, signal: Signal, first: int, last: int) -> bool:
+    """Return whether the command changed during a flat run."""
+    if command is None:
+        return False
+    start, end = np.searchsorted(command.time_s, (signal.time_s[first], signal.time_s[last]))
+    return bool(np.diff(command.values[start:end]).any())
+
+
+def _ignores_command(command: Signal, signal: Signal, first: int, last: int, resolution: float) -> bool:
+    """Return whether the command went well above and below a flat run. A part in the grasp blocks only one way."""
+    start, end = np.searchsorted(command.time_s, (signal.time_s[first], signal.time_s[last] - _FINGER_LAG_S))
+    if end <= start:
+        return False
+    asked = command.values[start:end] - signal.values[first]
+    margin = max(0.15 * robust_range(command.values), _DEADBAND_COUNTS * resolution)
+    if asked.max() < margin or asked.min() > -margin:
+        return False
+    # That means something only if the two are on one scale, so that the finger is near its command at other times.
+    error = np.abs(signal.values - np.interp(signal.time_s, command.time_s, command.values))
+    return quantile(np.delete(error, slice(first, last + 1)), 0.5) < margin / 2
 
 
 def _frozen_finding(signal: Signal, first: int, last: int, symptom: str) -> Finding:

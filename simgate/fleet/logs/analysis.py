@@ -1,8 +1,9 @@
 """Find a log's incidents, and the motion that identification fits."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -11,10 +12,12 @@ from simgate.errors import InputError
 from simgate.fleet.detectors.bursts import Burst, Detection, group_into_bursts, run_detectors
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.incidents import incident_id
+from simgate.fleet.logs.actions import describe_other_actions, set_aside_other_actions
 from simgate.fleet.logs.clips import MAX_CLIPS, cut_clip
 from simgate.fleet.logs.excerpts import MotionExcerpt, best_excerpt
 from simgate.fleet.logs.policy_excerpts import EXCERPT_S, LivelySpan, PolicyExcerpt, lively_spans
 from simgate.fleet.logs.recording import Log, Recording
+from simgate.fleet.logs.stamps import nominal_fps
 from simgate.fleet.mapping import LOG_LABELS, SourceMapping
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import REPORTED, DetectorEvidence
@@ -36,6 +39,8 @@ class LogAnalysis:
     incidents: pl.DataFrame = field(default_factory=REPORTED.of)
     excerpts: list[MotionExcerpt] = field(default_factory=list)
     policy_excerpts: list[PolicyExcerpt] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What could not be examined, and why."""
 
 
 def analyse_log(
@@ -49,6 +54,7 @@ def analyse_log(
     incidents: list[dict[str, object]] = []
     excerpts = []
     policy_excerpts: list[PolicyExcerpt] = []
+    notes: list[str] = []
     for recording in log.recordings.values():
         labels = dict(labels_of_file)
         if recording.robot:
@@ -57,23 +63,38 @@ def analyse_log(
         detections: list[Detection] = []
         excerpt: MotionExcerpt | None = None
         spans: list[LivelySpan] = []
+        fps = None
         for stretch in recording.stretches(settings.pause_s):
+            if stretch.start_s == -math.inf:
+                fps = nominal_fps(stretch)
+            set_aside_other_actions(stretch, mapping.actions)
             if detect:
                 detections += run_detectors(stretch, settings, plugin_detectors)
             excerpt = best_excerpt(stretch, excerpt)
             spans += lively_spans(stretch)
 
+        notes += describe_other_actions(recording, is_stated=bool(mapping.actions))
+        notes += settings.fall.notes(recording.channels)
+        if fps and _labels_at(recording, 0.0, labels)["origin"] == "synthetic":
+            fps = None  # A simulator's steps are its time.
+        if fps:
+            notes.append(f"Its timestamps are only frame ÷ {fps:.4g} fps, so they cannot show jitter or a slow loop.")
+
         if excerpt:
             excerpt_labels = _labels_at(recording, excerpt.start_s, labels)
             if mapping.angles == "deg":
                 excerpt = excerpt.in_radians()
+            if fps and mapping.rate_hz:
+                excerpt = excerpt.at_rate(mapping.rate_hz)
+            elif fps:
+                excerpt = replace(excerpt, has_nominal_stamps=True)
             excerpts.append(excerpt.with_labels(excerpt_labels, _date_at(recording, excerpt.start_s, start)))
         if spans:
             liveliest = max(spans, key=lambda span: span.activity)
             policy_excerpts.append(_policy_excerpt(recording, liveliest, labels, start, settings.pause_s))
         bursts = group_into_bursts(detections, settings.burst_s)
         incidents += _incident_rows(recording, bursts, labels, start, settings.pause_s)
-    return LogAnalysis(REPORTED.of(incidents), excerpts, policy_excerpts)
+    return LogAnalysis(REPORTED.of(incidents), excerpts, policy_excerpts, list(dict.fromkeys(notes)))
 
 
 def _policy_excerpt(
@@ -145,8 +166,8 @@ def _incident_rows(
     recording: Recording, bursts: list[Burst], labels: dict[str, str], start: datetime | None, pause_s: float
 ) -> Iterator[dict[str, object]]:
     """Yield a row of the table of reported incidents for each burst."""
-    # Only some incidents get a clip. What the robot reported itself comes before what was found in its signals.
-    by_priority = sorted(bursts, key=lambda burst: burst.detections[0].detector not in ("flags", "messages"))
+    # Only some incidents get a clip. Falls, and what the robot reported itself, come first.
+    by_priority = sorted(bursts, key=lambda burst: burst.detections[0].detector not in ("flags", "messages", "fall"))
     gets_clip = {id(burst) for burst in by_priority[:MAX_CLIPS]}
     for burst in bursts:
         lead = burst.detections[0].finding

@@ -6,6 +6,7 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet.logs import naming
+from simgate.fleet.logs.attitude import guess_attitude
 from simgate.fleet.logs.flags import Flag, flags_from_name
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
@@ -23,6 +24,7 @@ def find_signals(sheet: Sheet, mapping: SourceMapping, taken: set[int]) -> dict[
     names = ["" if index in taken else header for index, header in enumerate(sheet.headers)]
     if mapping.signals is None:
         guesses = naming.guess_signals(names)
+        guesses |= guess_attitude({index: name for index, name in enumerate(names) if index not in guesses})
         signals = {index: channel for index, channel in guesses.items() if _is_numeric(sheet.head[str(index)])}
     else:
         signals = naming.match_signals(names, mapping.signals)

@@ -26,6 +26,8 @@ class MotionExcerpt:
     origin: str = "real"
     time: datetime | None = None
     sources: tuple[str, ...] = ()
+    has_nominal_stamps: bool = False
+    """Whether its timestamps are only frame ÷ fps, so that its period is not a measured one."""
 
     @property
     def start_s(self) -> float:
@@ -50,6 +52,11 @@ class MotionExcerpt:
         }
         return replace(self, joints=joints)
 
+    def at_rate(self, rate_hz: float) -> "MotionExcerpt":
+        """Return a copy whose frames are as far apart as in a loop that really ran at this rate."""
+        joints = {name: replace(motion, period_s=1 / rate_hz) for name, motion in self.joints.items()}
+        return replace(self, joints=joints)
+
     def with_labels(self, labels: Mapping[str, str], time: datetime | None) -> "MotionExcerpt":
         """Return a copy with this date, and with the robot, task and origin in `labels`."""
         return replace(self, robot=labels.get("robot"), task=labels.get("task"), origin=labels["origin"], time=time)
@@ -62,7 +69,7 @@ def best_excerpt(stretch: RecordingWindow, best_so_far: MotionExcerpt | None) ->
         name = motion.channel.name
         if name in joints:
             name = f"{name} on {motion.channel.topic}"
-        joints[name] = _most_active_part(motion)
+        joints[name] = motion.most_active_part(MAX_FIT_SAMPLES)
     if not joints:
         return best_so_far
     excerpt = MotionExcerpt(joints)
@@ -90,16 +97,8 @@ def join_excerpts(excerpts: Sequence[MotionExcerpt]) -> MotionExcerpt:
                 parts[name] = [motion, *later_parts]
                 sources = [*excerpt.sources, *sources]
     joints = {name: _concatenate(motions) for name, motions in parts.items()}
-    return replace(last, joints=joints, sources=tuple(dict.fromkeys(sources)))
-
-
-def _most_active_part(motion: Motion) -> Motion:
-    """Return the MAX_FIT_SAMPLES samples in a row over which the command travels furthest."""
-    if len(motion) <= MAX_FIT_SAMPLES:
-        return motion
-    travel = np.abs(np.diff(motion.command, prepend=motion.command[0])).cumsum()
-    start = int((travel[MAX_FIT_SAMPLES:] - travel[:-MAX_FIT_SAMPLES]).argmax())
-    return motion[np.arange(start, start + MAX_FIT_SAMPLES)]  # Unlike a slice this copies, so the rest can be freed.
+    is_nominal = any(excerpt.has_nominal_stamps for excerpt in moving)
+    return replace(last, joints=joints, sources=tuple(dict.fromkeys(sources)), has_nominal_stamps=is_nominal)
 
 
 def _concatenate(parts: list[Motion]) -> Motion:

@@ -1,5 +1,6 @@
 """Flags: the columns and fields by which a robot itself marks an incident."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -20,6 +21,10 @@ _UR_SAFETY_STATUS = {
     "fault": "robot_fault",
 }
 """Universal Robots' codes and their names. A safeguard stop is a door or a light curtain at work, and no incident."""
+_FALL = re.compile(
+    r"((robot|base|body|status|state|event|safety)-)?((is|has)-?)?"
+    r"(fall|fell|fallen|falling|toppled|tipped|tip-?over)(-?(down|over|detected|event|state))?"
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Flag:
     type: str
     values: frozenset[str] | None = None
     """In a column of codes, the word keys that raise the flag. It is None where the column is true or false."""
+    in_fingerprint: bool = True
+    """False for a flag that earlier releases did not read, so that the ids of their incidents stay the same."""
 
 
 def flags_from_mapping(meaning: str | Mapping[str, str]) -> list[Flag]:
@@ -49,4 +56,6 @@ def flags_from_name(name: str) -> list[Flag]:
     bare_name = slug(name).removeprefix("is-").removeprefix("flag-").removesuffix("-flag")
     if bare_name in INCIDENT_TYPES and bare_name not in ("contact", "noise"):
         return [Flag(INCIDENT_TYPES[bare_name])]
+    if _FALL.fullmatch(bare_name):
+        return [Flag("fall", in_fingerprint=False)]
     return []

@@ -28,9 +28,10 @@ MOTION = Table(
         "measured": pl.List(pl.Float64),
         "segment": pl.List(pl.Int32),
         "clip": pl.Binary,
+        "nominal_stamps": pl.Boolean,
     },
-    format=2,
-    migrations={1: unchanged},
+    format=3,
+    migrations={1: unchanged, 2: unchanged},
 )
 """The table of stored motion, with one row for each joint of each robot. A row with no joint has a policy's clip."""
 _IS_CLIP = pl.col("clip").is_not_null()
@@ -115,6 +116,7 @@ def excerpts_from_table(table: pl.DataFrame) -> Sequence[MotionExcerpt]:
             origin=row["origin"],
             time=row["time"],
             sources=tuple(row["sources"]),
+            has_nominal_stamps=bool(row["nominal_stamps"]),
         )
         excerpts.append(excerpt)
     return excerpts
@@ -153,6 +155,7 @@ def _to_rows(excerpt: MotionExcerpt) -> pl.DataFrame:
             "command": motion.command.tolist(),
             "measured": motion.measured.tolist(),
             "segment": motion.segment.tolist(),
+            "nominal_stamps": excerpt.has_nominal_stamps,
         }
         for name, motion in excerpt.joints.items()
     )

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.fleet.logs.recording import TOLERANCE_S, Channel, RecordingWindow, Signal
+from simgate.fleet.logs.recording import TOLERANCE_S, Channel, Recording, RecordingWindow, Signal
 from simgate.stats.signals import block_means, quantile, robust_range, true_runs
 
 _MIN_SEGMENT_SAMPLES = 20
@@ -82,6 +82,14 @@ class Motion:
         first_segment = self.segment[::factor][: len(averaged)]
         return averaged[np.flatnonzero(mean_segment == first_segment)]
 
+    def most_active_part(self, samples: int) -> "Motion":
+        """Return this many samples in a row, over which the command travels furthest."""
+        if len(self) <= samples:
+            return self
+        travel = np.abs(np.diff(self.command, prepend=self.command[0])).cumsum()
+        start = int((travel[samples:] - travel[:-samples]).argmax())
+        return self[np.arange(start, start + samples)]  # Unlike a slice this copies, so the rest can be freed.
+
     def _speeds(self, values: Floats) -> Floats:
         """Return the distance covered over each _SPEED_SAMPLES samples that lie in one segment."""
         in_one_segment = self.segment[_SPEED_SAMPLES:] == self.segment[:-_SPEED_SAMPLES]
@@ -89,11 +97,12 @@ class Motion:
         return distances
 
 
-def commands_by_position(channels: list[Channel]) -> dict[Channel, Channel]:
-    """Map each commanded joint's position to its command. Of several positions, the one on the nearest topic counts."""
+def commands_by_position(recording: Recording) -> dict[Channel, Channel]:
+    """Map each joint's position to its position command. Of several positions, the one on the nearest topic counts."""
+    channels = recording.channels
     commands: dict[Channel, Channel] = {}
     for command in channels:
-        if command.role != "command":
+        if command.role != "command" or command in recording.other_actions:
             continue
         positions = [channel for channel in channels if channel.role == "position" and channel.name == command.name]
         if positions:
@@ -104,7 +113,7 @@ def commands_by_position(channels: list[Channel]) -> dict[Channel, Channel]:
 
 def joint_motions(stretch: RecordingWindow) -> Iterator[Motion]:
     """Yield the motion of each joint that has a command, a position and enough samples in a row."""
-    for position, command in commands_by_position(stretch.recording.channels).items():
+    for position, command in commands_by_position(stretch.recording).items():
         motion = _align(stretch, stretch.signal(command), stretch.signal(position))
         if motion:
             yield motion

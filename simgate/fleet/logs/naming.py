@@ -10,8 +10,9 @@ from simgate.fleet.logs.recording import Channel, SignalRole
 Patterns = Mapping[SignalRole, Sequence[str] | Mapping[str, str]]
 """For each role, either patterns in which * is the joint, or a column for each joint."""
 
-_COMMAND_WORDS = {
+COMMAND_WORDS = {
     "action",
+    "actions",
     "cmd",
     "command",
     "commands",
@@ -43,7 +44,7 @@ _QUANTITY_WORDS: dict[str, SignalRole] = {
     **dict.fromkeys(("effort", "efforts", "torque", "tau", "current", "moment"), "effort"),
 }
 _FILLER_WORDS = {"robot", "rad", "deg", "degrees", "nm", "n", "ms", "s", "data"}
-_NOT_PART_OF_NAME = _COMMAND_WORDS | _MEASURED_WORDS | _FILLER_WORDS | set(_QUANTITY_WORDS)
+_NOT_PART_OF_NAME = COMMAND_WORDS | _MEASURED_WORDS | _FILLER_WORDS | set(_QUANTITY_WORDS)
 _NOT_SIGNAL_WORDS = {
     *("error", "err", "deviation", "covariance", "limit", "max", "min", "scaling", "fraction"),
     *("qdd", "acc", "accel", "accelerations", "temperature", "temp", "voltage", "output"),
@@ -90,7 +91,7 @@ def guess_channel(name: str) -> Channel | None:
     if policy:
         return Channel("policy", policy[1])
 
-    tokens = _tokenize(name)
+    tokens = tokenize(name)
     words = set(tokens)
     if words & {"latency", "rtt"} and not words & {"spike", "max", "limit"}:
         return Channel("latency", "_".join(token for token in tokens if token not in _FILLER_WORDS))
@@ -98,13 +99,13 @@ def guess_channel(name: str) -> Channel | None:
         return None
     name_tokens = [token for token in tokens if token not in _NOT_PART_OF_NAME]
     if words & _FORCE_WORDS:
-        return None if words & _COMMAND_WORDS else _force_channel(name_tokens)
+        return None if words & COMMAND_WORDS else _force_channel(name_tokens)
     if words & _SENSOR_WORDS:
         return Channel("sensor", name)
     return _joint_channel(tokens, name_tokens)
 
 
-def _tokenize(name: str) -> list[str]:
+def tokenize(name: str) -> list[str]:
     """Split a name into lower-case words: at punctuation, in camelCase, and before the number in names such as q0."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("_", " ")
     spaced = re.sub(r"\b(q|qd|dq|pos|vel|tau|cmd|target|actual|action|torque)(?=\d)", r"\1 ", spaced)
@@ -130,7 +131,7 @@ def _joint_channel(tokens: list[str], name_tokens: list[str]) -> Channel | None:
     if len(name_tokens) > 1 and name_tokens[0] in ("joint", "joints"):
         name_tokens = name_tokens[1:]
     joint = "_".join(name_tokens) or "joint"
-    if words & _COMMAND_WORDS:
+    if words & COMMAND_WORDS:
         return Channel("command", joint) if quantity in (None, "position") else None
     if quantity:
         return Channel(quantity, joint)
@@ -194,7 +195,7 @@ def _matched_name(role: SignalRole, joint: str | None, wildcard: str, column: st
     """Name a signal after the mapping's `joint`, or what the * matched, or else its column."""
     if role == "policy":
         return ".".join(filter(None, (joint, wildcard))) or column
-    if role == "sensor":
+    if role in ("sensor", "attitude"):
         return joint or column
     if role in _JOINT_ROLES:
         return joint or wildcard or "joint"
@@ -216,9 +217,9 @@ def with_joint_names(signals: Mapping[int, Channel], joints: Sequence[str]) -> d
 
 def is_position_command_topic(topic: str) -> bool:
     """Return whether a topic is named like /joint_commands or /forward_position_controller/commands."""
-    tokens = _tokenize(topic)
+    tokens = tokenize(topic)
     quantities = {_QUANTITY_WORDS[token] for token in tokens if token in _QUANTITY_WORDS}
-    return quantities <= {"position"} and not _COMMAND_WORDS.isdisjoint(tokens)
+    return quantities <= {"position"} and not COMMAND_WORDS.isdisjoint(tokens)
 
 
 def looks_like_telemetry(signals: Iterable[Channel]) -> bool:

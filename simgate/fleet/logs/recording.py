@@ -18,8 +18,9 @@ from simgate.arrays import Floats, Ints
 from simgate.stats.signals import quantile
 from simgate.system.hashing import hash_value
 
-SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency", "policy"]
+SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency", "policy", "attitude"]
 Role = SignalRole | Literal["flag", "measure"]
+ActionSpace = Literal["position", "delta", "velocity", "end_effector"]
 
 STRETCH_SAMPLES = 1_000_000
 """About the most samples of one signal that are in memory at once."""
@@ -61,7 +62,7 @@ class Channel:
         if self.name:
             words.append(f"joint {self.name}" if self.name.isdecimal() else self.name)
         name_says_role = self.role[:3] in self.name
-        if self.role not in ("sensor", "policy") and not name_says_role:
+        if self.role not in ("sensor", "policy", "attitude") and not name_says_role:
             words.append(self.role)
         description = " ".join(words)
         return f"{description} on {self.topic}" if self.topic else description
@@ -124,6 +125,8 @@ class Recording:
         self.origin_us: int | None = None
         self.fingerprint = ""
         """A hash of the first sample. It tells apart recordings whose clocks all start at zero."""
+        self.other_actions: dict[Channel, ActionSpace] = {}
+        """The commands that have proved not to be joint positions, with what they are."""
         self.episode_starts: list[EpisodeStart] = []
         self.log_messages: list[LogMessage] = []
         self._label_changes: dict[str, list[tuple[float, str]]] = defaultdict(list)
@@ -155,13 +158,23 @@ class Recording:
         if self.origin_us is None:
             self.origin_us = int(time_us[0])
         time_s = (time_us - self.origin_us) / 1e6
-        if channels and not self.fingerprint:
-            self.fingerprint = hash_value(sorted(f"{value:.6g}" for value in values[:, 0]))
+        self.take_fingerprint(channels, values[:, 0])
         offset = self._spool.seek(0, 2)
         for array in (time_s, rows, values):
             self._spool.write(np.ascontiguousarray(array, np.float64).ravel().data)
         block = _Block(offset, size=len(time_s), first_s=time_s.min(), last_s=time_s.max())
         self._blocks[tuple(channels)].append(block)
+
+    def take_fingerprint(self, channels: Sequence[Channel], sample: Floats) -> None:
+        """Set the fingerprint from one sample of these channels, unless there is one.
+
+        Incidents' ids depend on it, so it leaves out the role `attitude`, which earlier releases did not read.
+        """
+        if self.fingerprint:
+            return
+        values = [value for channel, value in zip(channels, sample, strict=True) if channel.role != "attitude"]
+        if values:
+            self.fingerprint = hash_value(sorted(f"{value:.6g}" for value in values))
 
     def add_log_message(self, time_us: int, row: int, source: str, level: str, text: str) -> None:
         """Add a log message, and merge it with the last one of its source and level if that is close in time."""

@@ -40,6 +40,8 @@ class TableReader:
             timeline = self._timelines.setdefault(robot, _Timeline(recording))
             time_us = timeline.place(robot_rows, counts_from_start)
             values = robot_rows.select(pl.col(list(channels)).cast(pl.Float64)).to_numpy().T
+            if not recording.fingerprint:
+                _take_fingerprint(recording, robot_rows, channels, layout)
             recording.add(list(channels.values()), time_us, robot_rows[ROW].to_numpy(), values)
             _add_texts(recording, robot_rows.with_columns(time=pl.Series(time_us)), layout)
 
@@ -107,6 +109,16 @@ def _channels_by_column(rows: pl.DataFrame, layout: TableLayout, headers: list[s
         if rows[name].count():
             channels[name] = Channel("measure", name, name)
     return channels
+
+
+def _take_fingerprint(
+    recording: Recording, rows: pl.DataFrame, channels: dict[str, Channel], layout: TableLayout
+) -> None:
+    left_out = [f"{FLAG_PREFIX}{number}" for number, (_, flag) in enumerate(layout.flags) if not flag.in_fingerprint]
+    columns = [column for column in channels if column not in left_out]
+    if columns:
+        first_row = rows.head(1).select(pl.col(columns).cast(pl.Float64)).to_numpy()[0]
+        recording.take_fingerprint([channels[column] for column in columns], first_row)
 
 
 def _split_by_robot(rows: pl.DataFrame) -> Iterator[tuple[str | None, pl.DataFrame]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from simgate.fleet.fields import FIELDS, MEASURES
 from simgate.fleet.logs import naming
+from simgate.fleet.logs.attitude import guess_attitude
 from simgate.fleet.logs.containers import Topic
 from simgate.fleet.logs.decoding import short_type
 from simgate.fleet.logs.flags import Flag, flags_from_mapping, flags_from_name
@@ -120,6 +121,8 @@ def _select_signals(
                 fields.matched_addresses.add(pattern)
     elif is_read_by_default(topic):
         signals = _guess_signals(topic, paths)
+        unread = {index: path for index, (path, joint) in enumerate(paths) if index not in signals and not joint}
+        signals |= guess_attitude(unread, topic.name)
     for index, channel in naming.with_joint_names(signals, mapping.joints).items():
         fields.numbers[index] = replace(channel, topic=topic.name)
         if channel.role == "latency":
