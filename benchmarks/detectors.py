@@ -3,16 +3,20 @@
 Usage: python benchmarks/detectors.py [SEED]
 """
 
+import os
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from harness import SIMGATE, run_timed, scratch_workspace
 from synthetic_logs import FAULTS, START_S, Arm, PlantedFault, SyntheticLog, make_log
+from synthetic_robots import ATTITUDE_FORMS, delta_log, hand_log, walker_log
 
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -21,6 +25,10 @@ LOGS = 40
 DETECTION_LOG_S = 360
 IDENTIFICATION_LOG_S = 60
 TIME_TOLERANCE_S = 1
+OTHER_LOGS = 21
+"""There are this many logs of each other kind of robot, with a fault and without."""
+REAL_LOG_FAULTS = ("sensor_frozen", "sensor_dropout", "timing_gap", "tracking_error")
+PUBLIC_DATA = Path(os.environ.get("SIMGATE_PUBLIC_DATA", "../shared/data"))
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,75 @@ def measure_detection(rng: np.random.Generator) -> None:
             others -= detected
         by_type = str(dict(others)) if others else ""
         print(f"Other incidents in {hours:g} hours of {group} log: {others.total()} {by_type}")
+
+
+def measure_groups(logs: Iterator[tuple[str, SyntheticLog]]) -> None:
+    """Ingest logs, each in a named group, and print each group's planted faults that were found and other incidents."""
+    planted: dict[str, dict[str, list[PlantedFault]]] = {}
+    with scratch_workspace(empty=True) as workspace:
+        for number, (group, log) in enumerate(logs):
+            _put_in_inbox(workspace, f"r{number}", log)
+            planted.setdefault(group, {})[f"r{number}"] = log.planted
+        run_timed(SIMGATE, "ingest", "inbox", "--as", "log", cwd=workspace.root)
+        incidents = run_timed(SIMGATE, "incidents", "list", "--json", cwd=workspace.root).json()["incidents"]
+
+    for group, robots in planted.items():
+        faults = [(robot, fault) for robot in robots for fault in robots[robot]]
+        detected = sum(any(_is_detection_of(row, robot, fault) for row in incidents) for robot, fault in faults)
+        others = sum(row["robot"] in robots for row in incidents) - detected
+        print(f"{group:<24} {len(robots)} logs: {detected} of {len(faults)} found, {others} other incidents")
+
+
+def _other_robots(rng: np.random.Generator) -> Iterator[tuple[str, SyntheticLog]]:
+    """Yield logs of walkers, hands and arms with delta actions."""
+    for number in range(OTHER_LOGS):
+        form = ATTITUDE_FORMS[number % len(ATTITUDE_FORMS)]
+        sideways = number % 2 == 1 and form in ("quaternion", "gravity")
+        yield "fall", walker_log(rng, form, "fall", sideways)
+        yield "tilt", walker_log(rng, "gravity" if form == "height" else form, "tilt", sideways)
+        yield "healthy walk", walker_log(rng, form, None, sideways)
+        yield "frozen finger", hand_log(rng, frozen=True)
+        yield "idle hand", hand_log(rng)
+        yield "frozen, delta actions", delta_log(rng, frozen=True, mixed=number % 3 == 0)
+        yield "healthy, delta actions", delta_log(rng, mixed=number % 3 == 0)
+
+
+def _real_logs_with_faults(rng: np.random.Generator) -> Iterator[tuple[str, SyntheticLog]]:
+    """Yield each real log of a moving arm twice for each kind of fault, which is planted at a random time."""
+    tables = []
+    for path in sorted(PUBLIC_DATA.glob("logs/so101_trajectories/*.csv")):
+        table = pl.read_csv(path)
+        tables.append(table.select(pl.nth(0).alias("timestamp"), "^target_.*$", "^robot_actual_.*$"))
+    for path in sorted(PUBLIC_DATA.glob("logs/lerobot_v21_koch_screwdriver/data/*/*.parquet")):
+        table = pl.read_parquet(path)
+        columns = {"timestamp": table["timestamp"].to_numpy()}
+        for name, feature in (("target", "action"), ("robot_actual", "observation.state")):
+            values = np.array(table[feature].to_list())
+            columns |= {f"{name}_{joint + 1}": values[:, joint] for joint in range(5)}
+        tables.append(pl.DataFrame(columns))
+    for table in tables:
+        for kind in REAL_LOG_FAULTS * 2:
+            yield f"real, {kind}", _with_fault(table.cast(pl.Float64), kind, rng)
+
+
+def _with_fault(table: pl.DataFrame, kind: str, rng: np.random.Generator) -> SyntheticLog:
+    """Plant a fault of 0.5 to 1 s in one of the first four joints, whether or not it moves then."""
+    time_s = table["timestamp"].to_numpy() - table["timestamp"][0]
+    onset_s = rng.uniform(2.5, time_s[-1] - 2)
+    end_s = onset_s + rng.uniform(0.5, 1)
+    window = (time_s >= onset_s) & (time_s < end_s)
+    column = f"robot_actual_{rng.integers(1, 5)}"
+    values = table[column].to_numpy().copy()
+    if kind == "sensor_frozen":
+        values[window] = values[window][0]
+    elif kind == "sensor_dropout":
+        values[window] = np.nan
+    elif kind == "tracking_error":  # The logs are in degrees, or in units of about that size.
+        values[window] += rng.uniform(6, 23) * np.sin(np.linspace(0, np.pi, window.sum()))
+    table = table.with_columns(pl.Series(column, values).fill_nan(None), timestamp=START_S + time_s)
+    if kind == "timing_gap":
+        table = table.filter(~window)
+    return SyntheticLog(table, [PlantedFault(kind, onset_s, end_s)])
 
 
 def _faulty_log(rng: np.random.Generator) -> SyntheticLog:
@@ -141,6 +218,11 @@ def _servo_parameters(arm: Arm) -> dict[str, ServoParameter]:
 def main(seed: int) -> None:
     """Measure detection, and then identification."""
     measure_detection(np.random.default_rng(seed))
+    measure_groups(_other_robots(np.random.default_rng(seed)))
+    if (PUBLIC_DATA / "logs").is_dir():
+        measure_groups(_real_logs_with_faults(np.random.default_rng(seed)))
+    else:
+        print(f"No faults were planted in real logs, since {PUBLIC_DATA} has none. Set SIMGATE_PUBLIC_DATA.")
     measure_identification(np.random.default_rng(seed))
 
 

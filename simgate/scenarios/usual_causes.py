@@ -48,6 +48,7 @@ CAUSES_BY_MODE = {
     "missed_grasp": UsualCauses((_BIASED, ("gripper_delay", "sensor_noise")), _SENSOR_MEASURES, "sensing"),
     "misplacement": UsualCauses((_BIASED, ("centre_of_mass", *_LATE)), _SENSOR_MEASURES, "modelling"),
     "fall": _LOST_BALANCE,
+    "tilt": _LOST_BALANCE,
     "sensor_dropout": UsualCauses((("sensor_dropout",),), ("dropout_s",)),
     "sensor_frozen": UsualCauses((("sensor_frozen", "sensor_dropout"),), ("dropout_s",)),
     "sensor_noise": UsualCauses((("sensor_noise", "pixel_noise", "depth_noise"),), ("noise_m",)),

@@ -49,3 +49,9 @@ def test_each_bag_gives_its_messages(workspace, simgate, public_data, bag, messa
     assert (answer["rows"]["taken"], answer["quarantined"], answer["incidents"]["by_type"]) == (messages, 0, incidents)
     if incidents:
         assert simgate("incidents")["incidents"][0]["description"].startswith("125 error messages")
+
+
+@pytest.mark.parametrize("logs", ["lerobot_v21_koch_screwdriver", "so101_trajectories", "ur_rtde"])
+def test_a_healthy_real_log_has_no_incident(workspace, simgate, public_data, logs):
+    answer = simgate("ingest", public_data / "logs" / logs)
+    assert answer["rows"]["taken"] > 0 and answer["incidents"]["total"] == 0

@@ -29,13 +29,16 @@ class _PositionErrorDetector(Detector):
 
         That is at least `share` of its range. A joint that hardly moves is measured by how far the others do.
         """
-        joints = usual_responses(stretch)
-        usual_range = float(np.median([joint.range for joint in joints])) if joints else 0.0
+        joints = [
+            joint
+            for joint in usual_responses(stretch)
+            if self.watches(joint.motion.channel.name, joint.motion.channel.topic)
+        ]
+        usual_range = quantile(np.array([joint.range for joint in joints]), 0.75)  # One of two arms may be idle.
         for joint in joints:
-            if self.watches(joint.motion.channel.name, joint.motion.channel.topic):
-                from_range = share * max(joint.range, usual_range / 2)
-                from_resolution = 3 * min(joint.resolution, joint.range / 50)
-                yield joint, max(self.least, from_range, from_resolution)
+            from_range = share * max(joint.range, usual_range / 2)
+            from_resolution = 3 * min(joint.resolution, joint.range / 50)
+            yield joint, max(self.least, from_range, from_resolution)
 
 
 @register_detector
@@ -137,7 +140,8 @@ class Drift(_PositionErrorDetector):
         for joint, least_error in self._watched_joints(stretch, self.share):
             time_s = joint.block_time_s
             channel = joint.motion.channel
-            if len(time_s) < _MIN_DRIFT_BLOCKS:
+            # In a log of one short task, a drift cannot be told from the sag under that task's load.
+            if len(time_s) < _MIN_DRIFT_BLOCKS or time_s[-1] - time_s[0] < 2 * self.min_s:
                 continue
             initial_offset = np.median(joint.block_error[: max(len(time_s) // 20, 3)])
             drift = running_median(joint.block_error) - initial_offset

@@ -86,6 +86,10 @@ def _fit_response(logged: Motion) -> UsualResponse | None:
         return None
     steps = np.abs(np.diff(motion.command, prepend=motion.command[0]))
     is_jump = steps > max(0.1 * robust_range(motion.command), 10 * quantile(steps, 0.95))
+    # A command that outruns the joint's top speed, as when an operator jerks the leader arm, is a jump too.
+    top_speed = quantile(np.abs(np.diff(motion.measured)), 0.995)
+    outruns = steps > max(0.1 * robust_range(motion.command), 1.5 * top_speed)
+    is_jump |= outruns & ~np.roll(outruns, 1)
     jumps_so_far = np.cumsum(is_jump)
     motion = _with_speed_limit(motion)
     basis = _delayed_commands(motion, _rough_lag(motion, settled, steps))

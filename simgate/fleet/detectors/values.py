@@ -76,15 +76,20 @@ class Frozen(Detector):
             after = after[np.logical_and.accumulate(unbroken[last : last + len(after)])]  # Up to the next gap.
             after = after[::update_rows]
             is_clipped = values[first] in range_ends
+            is_told_to_move = _was_told_to_move(command, signal, first, last)
+            if is_finger and command and not is_told_to_move:
+                continue
             if rarely_repeats and not is_clipped and _is_noisy_around(before, after, resolution):
                 too_quiet.append(_frozen_finding(signal, first, last, "though it is never that quiet"))
                 continue
             if is_clipped and signal.channel.role != "position":
                 continue
-            deadband = 0.0
-            if is_coarse and (is_finger or update_rows > 1 or not _was_told_to_move(command, signal, first, last)):
-                deadband = _DEADBAND_COUNTS * resolution
-            catches_up = _catches_up(values[last], before, after, resolution, max(least_jump, deadband))
+            catches_up = _catches_up(values[last], before, after, resolution, least_jump)
+            if catches_up and is_coarse and (is_finger or update_rows > 1 or not is_told_to_move):
+                catches_up = abs(after[0] - values[last]) > _DEADBAND_COUNTS * resolution
+            if catches_up and is_finger:  # A finger also jumps as it leaves a part or its end stop.
+                at_end_stop = is_clipped or after[0] in range_ends
+                catches_up = not at_end_stop and abs(after[0] - values[last]) > 0.3 * robust_range(values)
             if catches_up and not _was_just_commanded(command, time_s[first], time_s[last]):
                 jump = after[0] - values[last]
                 jumped.append(_frozen_finding(signal, first, last, f"and then jumped by {jump:.3g}"))

@@ -90,10 +90,12 @@ def _told_by_motion(relations: dict[Channel, _Relation]) -> dict[Channel, Action
     space: ActionSpace
     if counts["delta"] > following and counts["delta"] >= counts["unrelated"]:
         space = "delta"
-    elif others >= 3 and others > following and not counts["same values"] > 2:
+    elif others >= 3 and others > following and counts["same values"] <= 2:
         space = "end_effector"
-    else:
+    elif counts["delta"] >= 2:  # The wheels of a mobile manipulator, say.
         return {command: "delta" for command, relation in relations.items() if relation == "delta"}
+    else:
+        return {}
     return {command: space for command, relation in relations.items() if relation != "same values"}
 
 
@@ -112,7 +114,9 @@ def _relation(logged: Motion) -> _Relation:
     _, with_position = CrossCorrelation(motion, everywhere, horizon=0).best()
     _, of_changes = CrossCorrelation(motion, everywhere, horizon=_SPEED_SAMPLES).best()
     with_speed = _correlation_with_speed(motion)
-    if with_speed > 0.7 and with_position < 0.95 and 1 - with_speed < 0.5 * (1 - with_position):
+    margin = 0.1 * np.ptp(motion.command)
+    reaches_zero = motion.command.min() <= margin and motion.command.max() >= -margin
+    if reaches_zero and with_speed > 0.7 and with_position < 0.95 and 1 - with_speed < 0.5 * (1 - with_position):
         return "delta"
     if with_position > 0.7 and of_changes > 0.7:
         return "follows"

@@ -58,6 +58,7 @@ MODES: dict[str, IncidentMode] = {
     "emergency_stop": IncidentMode("unclassified", "moderate", "emergency stop, e stop, estop"),
     "force_spike": IncidentMode("physics", "moderate", "force spike|peak|exceed|excessive|high, jam|wedge|snag"),
     "fall": IncidentMode("physics", "severe", "topple|overturn, fell|fall|tip over, robot|arm|amr|base fell|fallen"),
+    "tilt": IncidentMode("physics", "moderate", "tilt recover"),
     "sensor_dropout": IncidentMode(
         "sensing",
         "minor",
