@@ -49,7 +49,10 @@ class Frozen(Detector):
         repeats = values[1:] == values[:-1]
         unbroken = (intervals_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
         flat_runs = lasting_runs(repeats & unbroken, time_s[1:], self.min_s - period_s, _MIN_RUN)
-        if not flat_runs or _is_slower_than_rows(flat_runs, len(values)):
+        if _is_slower_than_rows(flat_runs, len(values)):
+            usual_length = np.median([last - first + 2 for first, last in flat_runs])
+            flat_runs = [(first, last) for first, last in flat_runs if last - first + 2 > _MIN_RUN * usual_length]
+        if not flat_runs:
             return []
 
         resolution = smallest_step(values)
