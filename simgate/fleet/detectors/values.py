@@ -96,7 +96,7 @@ class Frozen(Detector):
             if catches_up and not _was_just_commanded(command, time_s[first], time_s[last]):
                 jump = after[0] - values[last]
                 jumped.append(_frozen_finding(signal, first, last, f"and then jumped by {jump:.3g}"))
-            elif is_finger and command and _ignores_command(command, signal, first, last, resolution):
+            elif is_finger and command and _ignores_command(command, signal, first, last):
                 too_quiet.append(_frozen_finding(signal, first, last, "though its command moved both ways"))
         usually_jumps = len(jumped) > max(len(flat_runs) / 3, 10) and not rarely_repeats
         return too_quiet if usually_jumps else too_quiet + jumped
@@ -133,13 +133,14 @@ def _was_told_to_move(command: Signal | None, signal: Signal, first: int, last: 
     return bool(np.diff(command.values[start:end]).any())
 
 
-def _ignores_command(command: Signal, signal: Signal, first: int, last: int, resolution: float) -> bool:
+def _ignores_command(command: Signal, signal: Signal, first: int, last: int) -> bool:
     """Return whether the command went well above and below a flat run. A part in the grasp blocks only one way."""
     start, end = np.searchsorted(command.time_s, (signal.time_s[first], signal.time_s[last] - _FINGER_LAG_S))
     if end <= start:
         return False
     asked = command.values[start:end] - signal.values[first]
-    margin = max(0.15 * robust_range(command.values), _DEADBAND_COUNTS * resolution)
+    count = smallest_step(np.unique(signal.values))  # A finger with a deadband never steps by a single count.
+    margin = max(0.15 * robust_range(command.values), _DEADBAND_COUNTS * count)
     if asked.max() < margin or asked.min() > -margin:
         return False
     # That means something only if the two are on one scale, so that the finger is near its command at other times.
