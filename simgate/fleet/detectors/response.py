@@ -16,6 +16,7 @@ _PERIOD_S = 0.02
 """Faster logs are averaged down to about this period."""
 _SETTLE_S = 2.0
 """An arm may start far from its target, and takes a while to settle after a jump of its command."""
+_CATCH_UP_S = 0.5
 _MIN_SAMPLES = 50
 _MIN_SETTLED_SAMPLES = 30
 _LAG_SAMPLES = 5000
@@ -86,10 +87,11 @@ def _fit_response(logged: Motion) -> UsualResponse | None:
         return None
     steps = np.abs(np.diff(motion.command, prepend=motion.command[0]))
     is_jump = steps > max(0.1 * robust_range(motion.command), 10 * quantile(steps, 0.95))
-    # A command that outruns the joint's top speed, as when an operator jerks the leader arm, is a jump too.
+    # A command that outruns the joint's top speed, as when an operator jerks the leader arm, counts as a brief jump.
     top_speed = quantile(np.abs(np.diff(motion.measured)), 0.995)
     outruns = steps > max(0.1 * robust_range(motion.command), 1.5 * top_speed)
-    is_jump |= outruns & ~np.roll(outruns, 1)
+    outruns_so_far = np.cumsum(outruns).astype(float)
+    just_outran = outruns_so_far != shifted(outruns_so_far, round(_CATCH_UP_S / motion.period_s))
     jumps_so_far = np.cumsum(is_jump)
     motion = _with_speed_limit(motion)
     basis = _delayed_commands(motion, _rough_lag(motion, settled, steps))
@@ -112,7 +114,7 @@ def _fit_response(logged: Motion) -> UsualResponse | None:
         motion=motion,
         expected=blend + offset,
         settled=settled,
-        after_jump=jumps_so_far != shifted(jumps_so_far.astype(float), settle_samples),
+        after_jump=just_outran | (jumps_so_far != shifted(jumps_so_far.astype(float), settle_samples)),
         jump_count=int(jumps_so_far[-1]),
         block_time_s=block_time_s,
         block_error=block_error,

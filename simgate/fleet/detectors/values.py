@@ -96,8 +96,8 @@ class Frozen(Detector):
             if catches_up and not _was_just_commanded(command, time_s[first], time_s[last]):
                 jump = after[0] - values[last]
                 jumped.append(_frozen_finding(signal, first, last, f"and then jumped by {jump:.3g}"))
-            elif is_finger and command and _ignores_command(command, signal, first, last):
-                too_quiet.append(_frozen_finding(signal, first, last, "though its command moved both ways"))
+            elif is_finger and command:
+                too_quiet += _ignored_command(command, signal, first, last)
         usually_jumps = len(jumped) > max(len(flat_runs) / 3, 10) and not rarely_repeats
         return too_quiet if usually_jumps else too_quiet + jumped
 
@@ -133,19 +133,23 @@ def _was_told_to_move(command: Signal | None, signal: Signal, first: int, last: 
     return bool(np.diff(command.values[start:end]).any())
 
 
-def _ignores_command(command: Signal, signal: Signal, first: int, last: int) -> bool:
-    """Return whether the command went well above and below a flat run. A part in the grasp blocks only one way."""
+def _ignored_command(command: Signal, signal: Signal, first: int, last: int) -> list[Finding]:
+    """Return a finding if the command went well above and below a flat run. A part in the grasp blocks only one way."""
     start, end = np.searchsorted(command.time_s, (signal.time_s[first], signal.time_s[last] - _FINGER_LAG_S))
     if end <= start:
-        return False
+        return []
     asked = command.values[start:end] - signal.values[first]
     count = smallest_step(np.unique(signal.values))  # A finger with a deadband never steps by a single count.
     margin = max(0.15 * robust_range(command.values), _DEADBAND_COUNTS * count)
     if asked.max() < margin or asked.min() > -margin:
-        return False
+        return []
     # That means something only if the two are on one scale, so that the finger is near its command at other times.
     error = np.abs(signal.values - np.interp(signal.time_s, command.time_s, command.values))
-    return quantile(np.delete(error, slice(first, last + 1)), 0.5) < margin / 2
+    if quantile(np.delete(error, slice(first, last + 1)), 0.5) >= margin / 2:
+        return []
+    # Until the command left, the finger may only have been resting.
+    left_at = np.searchsorted(signal.time_s, command.time_s[start + np.argmax(np.abs(asked) >= margin)])
+    return [_frozen_finding(signal, int(left_at), last, "though its command moved both ways")]
 
 
 def _frozen_finding(signal: Signal, first: int, last: int, symptom: str) -> Finding:
