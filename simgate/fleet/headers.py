@@ -49,8 +49,9 @@ def match_usual_headers(usual_headers: list[str], headers: list[str], slugs: lis
     for usual in usual_headers:
         if usual not in slugs or slugs.index(usual) in taken:
             continue
-        is_unique = slugs.count(usual) == 1
-        matches.append(slugs.index(usual) if is_unique else find_column(usual, headers))
+        # Of two narratives the first is the description, and triage reads the other too.
+        is_settled = slugs.count(usual) == 1 or usual == "narrative"
+        matches.append(slugs.index(usual) if is_settled else find_column(usual, headers))
     return matches
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from simgate.fleet.fields import TableKind
 from simgate.fleet.tables.base import Sheet
-from simgate.fleet.tables.cells import OUTCOMES, as_text_or_null, word_key
+from simgate.fleet.tables.cells import OUTCOMES, as_text_or_null, is_kind_of_failure, word_key
 from simgate.fleet.tables.dates import parse_times
 from simgate.system.text import slug
 
@@ -38,8 +38,13 @@ def is_prose(cells: Sequence[str]) -> bool:
     return bool(words) and statistics.median(words) >= _LEAST_WORDS_OF_PROSE
 
 
+def is_outcome(cell: str) -> bool:
+    """Return whether a cell says that a trial passed or failed."""
+    return word_key(cell) in OUTCOMES or is_kind_of_failure(word_key(cell))
+
+
 def _are_outcomes(cells: Sequence[str]) -> bool:
-    return sum(word_key(cell) in OUTCOMES for cell in cells) >= _MOST * len(cells)
+    return sum(map(is_outcome, cells)) >= _MOST * len(cells)
 
 
 def _are_counts(cells: Sequence[str]) -> bool:
@@ -135,6 +140,7 @@ def suggest_columns(sheet: Sheet, kind: TableKind, known: Collection[str], taken
         outcomes = [index for index in free if samples[index] and _are_outcomes(samples[index])]
         named = [index for index in free if _is_named_like_an_outcome(sheet.headers[index], samples[index])]
         likeliest = [index for index in outcomes if index in named] or named or outcomes
+        likeliest = [index for index in likeliest if "rate" not in slug(sheet.headers[index]).split("-")]
         suggested |= {"success": likeliest[-1]} if likeliest else {}  # A sheet's stages end with the whole task.
     return suggested
 

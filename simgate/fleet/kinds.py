@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from simgate.fleet.fields import TableKind
 from simgate.fleet.headers import CHECKPOINT_FIELDS, OUTCOME_FIELDS, USUAL_HEADERS, header_slugs
-from simgate.fleet.inference import infer_columns, is_prose, sample_of
+from simgate.fleet.inference import infer_columns, is_outcome, is_prose, sample_of
 from simgate.fleet.logs import naming
 from simgate.fleet.logs.flags import flags_from_name
 from simgate.fleet.mapping import SourceMapping
@@ -19,6 +19,8 @@ _TRIAL_NUMBERS = (
     *("episode", "episode-id", "episode-idx", "episode-index", "attempt", "rollout", "run"),
 )
 _PROSE_HEADERS = ("description", "narrative", "what-happened", "summary")
+_TICKET_HEADERS = ("status", "outcome", "result", "verdict")
+"""A report of an incident may have these too, so they do not make it a trial."""
 _FEW_SIGNALS = 3
 _MOST_ROWS_OF_ONE_NUMBER = 20
 """Trials are numbered anew for each policy and condition, so a number may come this often."""
@@ -43,8 +45,8 @@ class KindGuesser:
             return "log"
         is_ticket = self._has("incidents", "severity", "must_fix")
         is_ticket = is_ticket or any(name.startswith("incident") for name in self._slugs)
-        # A ticket has a status, an outcome or a result too.
-        ticket_headers = ("status", "outcome", "result", "verdict") if is_ticket else ()
+        is_ticket = is_ticket or self._tells_stories_without_outcomes()
+        ticket_headers = _TICKET_HEADERS if is_ticket else ()
         has_outcome = self._has("trials", *OUTCOME_FIELDS, ignoring=ticket_headers)
         if is_ticket:
             return None if has_outcome else "incidents"
@@ -88,6 +90,16 @@ class KindGuesser:
             if set(self._slugs).intersection(USUAL_HEADERS[kind][name]).difference(ignoring):
                 return True
         return False
+
+    def _tells_stories_without_outcomes(self) -> bool:
+        """Say whether the table has a narrative, and a `result` or a `status` that never says pass or fail."""
+        if set(self._slugs).isdisjoint(_PROSE_HEADERS) or self._has("trials", *CHECKPOINT_FIELDS):
+            return False
+        if self._has("trials", *OUTCOME_FIELDS, ignoring=_TICKET_HEADERS):
+            return False
+        results = [index for index, name in enumerate(self._slugs) if name in _TICKET_HEADERS]
+        cells = [cell for index in results for cell in sample_of(self._sheet, index)]
+        return bool(cells) and not any(map(is_outcome, cells))
 
     def _has_words(self, index: int) -> bool:
         """Say whether most of a column's filled cells have no digit, as those under `State` in an address."""

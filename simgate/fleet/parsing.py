@@ -18,6 +18,7 @@ from simgate.fleet.tables.cells import (
     ParsedColumn,
     as_text,
     as_text_or_null,
+    is_kind_of_failure,
     mark_guesses,
     no_problems,
     parse_numbers,
@@ -247,6 +248,9 @@ def _parse_text(cells: pl.Series, field: Field, custom_words: dict[str, str]) ->
 
 def _parse_known_words(cells: pl.Series, field: Field, custom_words: dict[str, str]) -> ParsedColumn:
     words = dict(field.words)
+    if field.form == "outcome":
+        keys = map(word_key, as_text(cells).drop_nulls().unique())
+        words |= {key: "false" for key in keys if is_kind_of_failure(key)}
     for word, meaning in custom_words.items():
         words[word] = field.words[word_key(meaning)]
     choices = " or ".join(dict.fromkeys(field.words.values()))

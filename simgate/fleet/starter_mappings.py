@@ -5,11 +5,11 @@ from pathlib import Path, PurePosixPath
 
 from simgate.fleet.fields import ALL_FIELDS, TableKind
 from simgate.fleet.headers import REQUIRED_FIELDS, list_headers
-from simgate.fleet.inference import sample_of, suggest_columns
+from simgate.fleet.inference import is_outcome, sample_of, suggest_columns
 from simgate.fleet.logs import naming
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import Sheet
-from simgate.fleet.tables.cells import OUTCOMES, word_key
+from simgate.fleet.tables.cells import word_key
 from simgate.system.hashing import hash_value
 from simgate.system.text import slug
 from simgate.workspace import documents
@@ -61,8 +61,9 @@ def _headers_of(sheet: Sheet, indices: Sequence[int]) -> str | list[str]:
 
 
 def _unknown_outcomes(sheet: Sheet, index: int, mapping: SourceMapping) -> dict[str, str]:
-    known = {*OUTCOMES, *mapping.custom_words_for("success")}
-    unknown = [cell for cell in dict.fromkeys(sample_of(sheet, index)) if word_key(cell) not in known]
+    mapped = mapping.custom_words_for("success")
+    cells = dict.fromkeys(sample_of(sheet, index))
+    unknown = [cell for cell in cells if not is_outcome(cell) and word_key(cell) not in mapped]
     return dict.fromkeys(unknown[:_MOST_WORDS], "PASS_OR_FAIL")
 
 

@@ -12,6 +12,7 @@ from simgate.fleet import limits
 from simgate.fleet.attribution import is_attributed
 from simgate.fleet.lookalikes import find_lookalikes
 from simgate.fleet.records import QUARANTINE, REMARKS, TRIALS
+from simgate.fleet.subtotals import without_subtotals
 from simgate.fleet.tables.cells import word_key
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.hashing import hash_value
@@ -73,7 +74,14 @@ def latest_revisions(trials: pl.DataFrame) -> pl.DataFrame:
 
 def trials_in(rows: pl.DataFrame) -> list[Trial]:
     """Return the single trials of a file's good rows, each with its id and group."""
-    return _expand_counts(_distinct_rows(rows))
+    counted = map(_with_counts, _distinct_rows(rows))
+    has_rows_of_counts = rows["successes"].count() > 0
+    return _expand_counts(without_subtotals(list(counted)) if has_rows_of_counts else counted)
+
+
+def _with_counts(row: Trial) -> Trial:
+    row["successes"], row["trials"] = _counts_of(row)
+    return row
 
 
 def _labels_of(row: Trial) -> tuple[object, ...]:
@@ -268,7 +276,6 @@ def _expand_counts(rows: Iterable[Trial]) -> list[Trial]:
     occurrences: Counter[str] = Counter()
     trials: list[Trial] = []
     for row in rows:
-        row["successes"], row["trials"] = _counts_of(row)
         limits.check(len(trials) + row["trials"], limits.RECORDS, "trials")
         group = _group_of(row)
         version = row["version"] or 0

@@ -141,6 +141,24 @@ def test_reports_keyed_by_a_count_do_not_replace_those_of_another_file(ingest):
     assert answer["incidents"]["total"] == 4
 
 
+def test_a_row_for_all_tasks_is_not_counted_again_unless_it_sums_nothing(ingest, workspace, simgate):
+    sheet = "policy,task,episodes,successes\nv1,lid,10,9\nv1,tap,10,6\nv1,all,20,15\nv2,lid,10,4\nv2,all,10,5\n"
+    assert ingest(sheet.replace("episodes", "trials"))["trials"] == {"new": 40, "total": 40, "successes": 24}
+    (workspace.root / "results.csv").write_text(sheet)
+    assert simgate("results", "import", "results.csv")["episodes"]["total"] == 40
+
+
+def test_a_kind_of_failure_is_a_failure_and_a_kind_of_success_is_not_guessed(ingest):
+    answer = ingest("policy,outcome\nv1,fail_stuck\nv1,Failed (dropped)\nv1,success_partial\nv1,success\n")
+    assert (answer["trials"], answer["quarantined"]) == ({"new": 3, "total": 3, "successes": 1}, 1)
+
+
+def test_reports_with_a_result_that_is_no_outcome_are_incidents(ingest, simgate):
+    ingest("Date,Result,Narrative,Narrative\n202606,Returned to base,It lost its link,An operator was injured\n")
+    [incident] = simgate("incidents", "list")["incidents"]
+    assert (incident["time"][:10], incident["must_fix"]) == ("2026-06-01", True)
+
+
 def test_rows_under_the_name_of_one_run_all_count(ingest):
     answer = ingest("run,ckpt,verdict\n" + "monday,v1,P\n" * 3 + "monday,v1,F\n" * 2)
     assert answer["trials"] == {"new": 5, "total": 5, "successes": 3}

@@ -18,6 +18,7 @@ from simgate.fleet.results.documents import load_json_object
 from simgate.fleet.results.lerobot import read_eval_info
 from simgate.fleet.results.reasons import Ending
 from simgate.fleet.results.vla_eval import HarnessResults, read_harness_results
+from simgate.fleet.subtotals import without_subtotals
 from simgate.fleet.table_reading import drop_unlabelled_total
 from simgate.fleet.tables.base import ROW, Sheet, read_as_one_batch
 from simgate.fleet.tables.cells import as_text, word_key
@@ -85,7 +86,7 @@ def _read_sheets(
         if numbers_tasks and imported_by_first_reader and "task" in mapping.constants:
             numbers_tasks = False
             layout = replace(layout, columns={name: at for name, at in layout.columns.items() if name != "task"})
-        sheet_rows = list(_read_sheet(sheet, layout, mapping, endings))
+        sheet_rows = without_subtotals(list(_read_sheet(sheet, layout, mapping, endings)))
         if numbers_tasks:
             sheet_rows = _with_numbered_tasks_apart(sheet_rows, mapping)
         rows += sheet_rows

@@ -106,6 +106,11 @@ def word_key(word: str) -> str:
     return slug(word) or word.replace("\ufe0f", "").strip()  # U+FE0F only asks for a symbol in colour.
 
 
+def is_kind_of_failure(key: str) -> bool:
+    """Return whether a word's key is an outcome such as fail-stuck. No word is a success by its start alone."""
+    return key.startswith(("fail-", "failed-", "failure-"))
+
+
 def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> ParsedColumn:
     """Look each cell up in `words`, whose keys come from `word_key`.
 
