@@ -80,7 +80,10 @@ class KindGuesser:
         if has_few_signals and self._is_inferred("incidents", "description"):
             return "incidents"
         has_flags = any(map(flags_from_name, self._sheet.headers))
-        return "log" if self._has("log", "time") and (self._signals or has_flags) else None
+        has_clock = self._has("log", "time")
+        # A log that only lacks a clock is refused as a log, with the advice that it needs.
+        is_log = bool(self._signals or has_flags) if has_clock else naming.looks_like_telemetry(self._signals)
+        return "log" if is_log else None
 
     def _has(self, kind: TableKind, *names: str, ignoring: Collection[str] = ()) -> bool:
         """Say whether the mapping or a usual header gives any of these fields."""

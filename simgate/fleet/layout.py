@@ -32,6 +32,7 @@ IsCheckpoint = Callable[[str], bool]
 """Says whether a name is that of one of the workspace's checkpoints."""
 
 _HINTS = {
+    "time": " If it has none, give the rows in a second with --set rate_hz=NUMBER.",
     "checkpoint": " Give it with --set checkpoint=NAME.",
     "task": " If all its rows are of one task, give it with --set task=NAME. Otherwise name its column in a mapping.",
 }

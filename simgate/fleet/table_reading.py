@@ -16,6 +16,7 @@ from simgate.fleet.filler import keep_records
 from simgate.fleet.harm import reports_harm, sounds_severe
 from simgate.fleet.layout import IsCheckpoint, TableLayout, choose_sheets, header_recogniser
 from simgate.fleet.logs import lerobot
+from simgate.fleet.logs.row_clock import with_row_clock
 from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.other_columns import incident_details, with_remarks
@@ -64,6 +65,7 @@ def read_table(
         if lerobot_info:
             sheets = [lerobot.with_feature_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
             mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
+        sheets = [with_row_clock(sheet, mapping) for sheet in sheets]
         chosen = choose_sheets(sheets, mapping, is_checkpoint)
         first_sheet, first_layout = chosen[0]
         contents.kind = first_layout.kind

@@ -84,18 +84,28 @@ def _with_counts(row: Trial) -> Trial:
     return row
 
 
-def _labels_of(row: Trial) -> tuple[object, ...]:
-    return tuple(row[name] for name in _IDENTITY)
-
-
 def _distinct_rows(rows: pl.DataFrame) -> Iterator[Trial]:
-    """Yield the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out."""
+    """Yield the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out.
+
+    An id that a row with another outcome shares, such as the name of a run, is no trial's own. Its rows all count.
+    """
     earlier_cells = set()
+    repeats = []
+    outcomes = defaultdict(set)
     for row in rows.iter_rows(named=True):
         row["ref"] = row.pop("id")
+        if row["ref"] is not None:
+            outcomes[_labels_of(row)].add(row["success"])
         if row["ref"] is None or row["cells"] not in earlier_cells:
             yield row
+        else:
+            repeats.append(row)
         earlier_cells.add(row["cells"])
+    yield from (row for row in repeats if len(outcomes[_labels_of(row)]) > 1)
+
+
+def _labels_of(row: Trial) -> tuple[object, ...]:
+    return tuple(row[name] for name in (*_IDENTITY, "version"))
 
 
 def compare_with_record(

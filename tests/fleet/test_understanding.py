@@ -251,6 +251,13 @@ def test_a_log_names_the_columns_that_it_did_not_read(ingest):
     assert file["unread_columns"] == ["battery"] and "Columns not read: battery." in file["notes"]
 
 
+def test_a_log_with_no_clock_asks_for_its_rate_and_is_then_read(ingest, simgate):
+    log = "target_q_0,actual_q_0,estop\n" + "1,1,0\n" * 10 + "\n" + "1,1,1\n" * 2
+    assert "--set rate_hz=NUMBER" in ingest(log).err
+    assert ingest(log, "--set", "rate_hz=20")["rows"]["taken"] == 12
+    assert [incident["clock_s"] for incident in simgate("incidents", "list")["incidents"]] == [0.5]
+
+
 def test_a_preview_shows_what_an_ingest_then_stores_and_changes_nothing(workspace, simgate):
     sheet = "trial,policy,result,table\n1,v1,pass,left\n2,v1,perhaps,left\n"
     log = "time,estop\n0,0\n1,1\n"
