@@ -19,6 +19,8 @@ _MOST = 0.8
 """The share of a column's filled cells that must look like the field."""
 _LEAST_WORDS_OF_PROSE = 3
 _FEW_VALUES = 12
+_SUMMARIES = {"rate", "total", "count", "mean", "std"}
+"""A column with one of these words in its header is not the outcome of one trial."""
 
 _ABOUT_A_TRIAL = (
     "is was did has the this of a it task trial episode run rollout attempt test robot policy real final overall "
@@ -140,7 +142,7 @@ def suggest_columns(sheet: Sheet, kind: TableKind, known: Collection[str], taken
         outcomes = [index for index in free if samples[index] and _are_outcomes(samples[index])]
         named = [index for index in free if _is_named_like_an_outcome(sheet.headers[index], samples[index])]
         likeliest = [index for index in outcomes if index in named] or named or outcomes
-        likeliest = [index for index in likeliest if "rate" not in slug(sheet.headers[index]).split("-")]
+        likeliest = [index for index in likeliest if _SUMMARIES.isdisjoint(slug(sheet.headers[index]).split("-"))]
         suggested |= {"success": likeliest[-1]} if likeliest else {}  # A sheet's stages end with the whole task.
     return suggested
 

@@ -247,8 +247,8 @@ def test_an_ambiguous_sheet_gets_a_mapping_that_works_once_its_blanks_are_filled
 
 
 def test_a_log_names_the_columns_that_it_did_not_read(ingest):
-    [file] = ingest("time,target_q_0,actual_q_0,battery\n0,1,1,90\n0.1,1,1,90\n")["files"]
-    assert file["unread_columns"] == ["battery"] and "Columns not read: battery." in file["notes"]
+    [file] = ingest("time,target_q_0,actual_q_0,battery_current\n0,1,1,90\n0.1,1,1,90\n")["files"]
+    assert file["unread_columns"] == ["battery_current"] and "Columns not read: battery_current." in file["notes"]
 
 
 def test_a_log_with_no_clock_asks_for_its_rate_and_is_then_read(ingest, simgate):

@@ -47,8 +47,8 @@ _FILLER_WORDS = {"robot", "rad", "deg", "degrees", "nm", "n", "ms", "s", "data"}
 _NOT_PART_OF_NAME = COMMAND_WORDS | _MEASURED_WORDS | _FILLER_WORDS | set(_QUANTITY_WORDS)
 _NOT_SIGNAL_WORDS = {
     *("error", "err", "deviation", "covariance", "limit", "max", "min", "scaling", "fraction"),
-    *("qdd", "acc", "accel", "accelerations", "temperature", "temp", "voltage", "output"),
-    *("time", "mode", "status", "id", "index"),
+    *("qdd", "acc", "accel", "accelerations", "temperature", "temp", "voltage", "output", "battery"),
+    *("time", "mode", "status", "id", "index", "updated"),
 }
 """A name with one of these words is a quantity that simgate does not read."""
 _SENSOR_WORDS = {"sensor", "imu", "gyro", "accelerometer", "lidar", "depth"}
