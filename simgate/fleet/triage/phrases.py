@@ -92,7 +92,11 @@ _WAITED_OUT = re.compile(
     r"\b(?:until|till) (?:the |it )?(?:episode |task |run )?(?:time.?out|timed out|time ran out)\b"
 )
 """To wait until a timeout is a stall, and no fault of timing."""
-_NOT_A_DENIAL = re.compile(r"\b(?:not|never|failed to|unable to|cannot) (?:\w+ )?(?:avoid|prevent)\w*|\bnot only\b")
+_NOT_A_DENIAL = re.compile(
+    r"\b(?:not|never|failed to|unable to|cannot) (?:\w+ )?(?:avoid|prevent)\w*|\bnot only\b"
+    r"|\bnot (?:seriously|badly|severely|critically|fatally)(?= (?:injured|hurt|wounded))"  # So a little.
+    r"|\bnobody else(?= (?:was |got )?(?:injured|hurt))"
+)
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _QUESTION_MARK_BEFORE_NO = re.compile(r"\?\s*(?=(no|none|nil)\b)")
 _WORD = re.compile(r"[^\W_]+")

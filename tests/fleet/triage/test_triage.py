@@ -131,6 +131,8 @@ def test_a_report_that_nobody_was_hurt_is_not_severe(denial):
         "Nobody was killed, but two were taken to hospital",
         "Injuries: 10",
         "Robot 0 injured a worker",
+        "She wasn't badly hurt",
+        "No one else was injured",
         "It struck operator 0",
         "There was nobody nearby the injured worker",
         "At 10:0 injured operator found",
