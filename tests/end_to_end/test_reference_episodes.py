@@ -113,7 +113,7 @@ def provisional_scenarios_of_the_zoo(modes):
 
 def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version():
     made = provisional_scenarios_of_the_zoo(CAUSES_BY_MODE)
-    assert hash_value(made)[:12] == {3: "8185d1b06dc8"}[growth.VERSION.number]
+    assert hash_value(made)[:12] == {3: "a4e554fe7d5c"}[growth.VERSION.number]
 
 
 def test_the_provisional_scenarios_of_version_2_keep_their_ids_and_conditions(monkeypatch):

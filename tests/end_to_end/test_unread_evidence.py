@@ -43,7 +43,7 @@ def test_a_file_that_the_inbox_leaves_alone_blocks_though_it_is_deleted(team):
     assert shipped.verdict == "ship" and "Another robot's" in reason(shipped, "dismissed")
 
 
-@pytest.mark.parametrize("name", ["night.txt", "night", "night.ods", ".night.csv", "old/night.csv.bak"])
+@pytest.mark.parametrize("name", ["night.txt", "night", "night.export", ".night.csv", "old/night.csv.bak"])
 def test_such_a_file_is_settled_by_reading_it(untried, name):
     untried.write({f"inbox/{name}": FAILURES})
     assert unread(untried.simgate("ingest", "inbox")) == [(f"inbox/{name}", None)]

@@ -158,7 +158,8 @@ class Recording:
         if self.origin_us is None:
             self.origin_us = int(time_us[0])
         time_s = (time_us - self.origin_us) / 1e6
-        self.take_fingerprint(channels, values[:, 0])
+        if channels:
+            self.take_fingerprint(channels, values[:, 0])
         offset = self._spool.seek(0, 2)
         for array in (time_s, rows, values):
             self._spool.write(np.ascontiguousarray(array, np.float64).ravel().data)
