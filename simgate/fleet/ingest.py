@@ -270,9 +270,7 @@ class _Ingester:
         if not sha256 and file.stamp:
             sha256 = self._sha256_by_stamp.get((file.name, file.stamp))
         if not sha256 and file.name in self._local_bags:  # It may only have been touched, or checked out again.
-            with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
-                sha256 = hash_file(path)
-                self._seen_files.remember(file, sha256)
+            sha256 = self._fetch_hash(source, file)
         if mapping.kind not in (None, "log") or (sha256 in self._refused_sha256s and not self._retry):
             return None
         receipt = self._receipt_as_duplicate(sha256, file, mapping)
@@ -471,16 +469,20 @@ class _Ingester:
         self, source: FileSource, file: SourceFile, cause: Literal["refused", "left_alone"], reason: str
     ) -> str | None:
         """Record a file as unread, unless it is empty or cannot be opened, and return its hash."""
-        sha256 = self._seen_files.sha256(file)
-        if not sha256:
-            with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
-                sha256 = hash_file(path)
-                self._seen_files.remember(file, sha256)
+        sha256 = self._seen_files.sha256(file) or self._fetch_hash(source, file)
         if sha256 and sha256 != _EMPTY_SHA256 and sha256 not in self._receipt_by_sha256:
             first_line = reason.splitlines()[0]
             self._record_unread(
                 UnreadFile(cause=cause, source=file.name, sha256=sha256, batch=self._store.batch, reason=first_line)
             )
+        return sha256
+
+    def _fetch_hash(self, source: FileSource, file: SourceFile) -> str | None:
+        """Fetch a file only to hash it, and remember the hash. Return None if it cannot be fetched."""
+        sha256 = None
+        with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
+            sha256 = hash_file(path)
+            self._seen_files.remember(file, sha256)
         return sha256
 
     def _record_unread(self, unread: UnreadFile) -> None:

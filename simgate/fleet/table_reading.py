@@ -82,10 +82,11 @@ def read_table(
     if contents.kind == "log":
         contents.notes += _log_notes(first_sheet, first_layout)
     contents.notes += first_layout.notes
-    contents.columns = [reading for sheet, layout in chosen for reading in column_readings(sheet, layout, mapping)]
-    contents.columns = list(dict.fromkeys(contents.columns))
-    if unread_headers(contents.columns):
-        contents.notes.append(unread_note(unread_headers(contents.columns), contents.kind))
+    readings = [reading for sheet, layout in chosen for reading in column_readings(sheet, layout, mapping)]
+    contents.columns = list(dict.fromkeys(readings))
+    unread_columns = unread_headers(contents.columns)
+    if unread_columns:
+        contents.notes.append(unread_note(unread_columns, contents.kind))
     if postpone:
         postpone(collector)
     else:
